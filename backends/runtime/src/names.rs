@@ -20,7 +20,7 @@ pub fn is_plain(text: &str) -> bool {
     text.is_ascii() || text.chars().all(|character| byte_of(character).is_none())
 }
 
-pub fn encode_name(name: OsString) -> String {
+pub(crate) fn encode_name(name: OsString) -> String {
     let name = match name.into_string() {
         Ok(text) if is_plain(&text) => return text,
         name => name.map_or_else(|name| name, OsString::from),

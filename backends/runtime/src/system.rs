@@ -39,7 +39,7 @@ pub struct ThreadError(io::Error);
 pub struct RandomError(getrandom::Error);
 
 #[derive(Debug, thiserror::Error)]
-pub enum SmallFileError {
+pub(crate) enum SmallFileError {
     #[error(transparent)]
     Read(#[from] FileError),
     #[error("{} is no regular file of at most {} KiB", quote(.0), MAX_SMALL_FILE_BYTES >> 10)]
@@ -129,7 +129,7 @@ pub fn cannot(action: &'static str, path: &Path) -> impl Fn(io::Error) -> FileEr
 }
 
 /// Reads a file that holds a secret or a setting. A pipe or a device is refused, so this never blocks.
-pub fn small_file(path: &str) -> Result<String, SmallFileError> {
+pub(crate) fn small_file(path: &str) -> Result<String, SmallFileError> {
     let cannot_read = cannot("read", Path::new(path));
     match fs::metadata(path).map_err(&cannot_read)? {
         file if file.is_file() && file.len() <= MAX_SMALL_FILE_BYTES => {

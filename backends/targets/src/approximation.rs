@@ -124,7 +124,7 @@ fn bounds(selector: &Selector, condition: Option<&Condition>, verb: Verb) -> Bou
 }
 
 /// Records the coverage of verbs that a target denies altogether, whatever is granted.
-pub fn deny_all(job: &Job, verbs: &[Verb], reason: &str, coverage: &mut CoverageEntries) {
+pub(crate) fn deny_all(job: &Job, verbs: &[Verb], reason: &str, coverage: &mut CoverageEntries) {
     for verb in verbs {
         let approximation = UnderApproximation::of(job, *verb);
         for grant in &approximation.grants {

@@ -53,7 +53,7 @@ pub fn build(job: &Job, targets: &BTreeSet<TargetName>) -> Result<Build, BuildEr
 }
 
 /// Combines the outputs of the targets, and adds `coverage.json`.
-pub fn assemble(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build {
+pub(crate) fn assemble(job: &Job, outputs: BTreeMap<TargetName, Emitted>) -> Build {
     let (mut files, mut summaries, mut coverage_by_target) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
     for (target, Emitted { files: own, coverage, assumptions, baseline, requires, warnings, limitations }) in outputs {
         files.extend(own);

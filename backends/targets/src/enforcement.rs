@@ -57,7 +57,7 @@ impl Enforcement {
     }
 
     /// A gap whose reason says more than its cause, such as which path is open.
-    pub fn detailed_gap(cause: GapCause, reason: String, requests: Option<Region>, remedies: &[&str]) -> Self {
+    pub(crate) fn detailed_gap(cause: GapCause, reason: String, requests: Option<Region>, remedies: &[&str]) -> Self {
         let remedies = remedies.iter().map(|remedy| (*remedy).to_owned()).collect();
         let gap = Gap { cause, reason: reason.clone(), requests, remedies };
         Self { status: Status::Gap, reason, gaps: vec![gap] }

@@ -32,7 +32,7 @@ impl<'a> Job<'a> {
     }
 
     /// Whether the subject is a rule of `std/base`.
-    pub fn is_from_std_base(&self, subject: Subject) -> bool {
+    pub(crate) fn is_from_std_base(&self, subject: Subject) -> bool {
         let Subject::Rule(index) = subject else { return false };
         let file = self.sources.file(self.policy.rules[index].origin.span.file);
         file.is_std && file.name == "std/base"

@@ -12,6 +12,6 @@ pub fn texts(value: &Value) -> impl Iterator<Item = &str> {
 }
 
 /// A string, or the empty one if the value is something else.
-pub fn text_of(value: &Value) -> &str {
+pub(crate) fn text_of(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

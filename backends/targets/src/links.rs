@@ -44,14 +44,14 @@ pub struct FollowedLink {
 }
 
 /// What is at a path if no link is followed.
-pub enum Lookup {
+pub(crate) enum Lookup {
     Entry(Entry),
     Missing,
     BeneathLink(String),
 }
 
 /// Resolves paths in a tree, and caches each lookup.
-pub struct Resolver<'t> {
+pub(crate) struct Resolver<'t> {
     pub tree: &'t dyn Tree,
     entries: HashMap<String, Option<Entry>>,
 }

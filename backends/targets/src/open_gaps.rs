@@ -17,7 +17,7 @@ use crate::waivers;
 const MOST_WAIVERS: usize = 12;
 
 #[derive(Default)]
-pub struct OpenGaps<'i> {
+pub(crate) struct OpenGaps<'i> {
     groups: Vec<Group<'i>>,
     indices: BTreeMap<(TargetName, GapCause), usize>,
 }

@@ -38,7 +38,7 @@ impl Waivers {
 
     /// The waivers that accept some of a statement's gap, each with the requests that it accepts. `has_requests` is
     /// false for a gap that no request shows, which a waiver accepts wholly or not at all.
-    pub fn accepting(
+    pub(crate) fn accepting(
         &self,
         policy: &Policy,
         subject: Subject,
@@ -85,7 +85,7 @@ fn accepted(waiver: &Waiver, policy: &Policy, subject: Subject, verb: Option<Ver
 }
 
 /// The verbs of a statement's gaps as a policy would write them: `write` includes `delete`.
-pub fn written_verbs(gaps: &[(Option<Verb>, Gap)]) -> BTreeSet<Verb> {
+pub(crate) fn written_verbs(gaps: &[(Option<Verb>, Gap)]) -> BTreeSet<Verb> {
     let mut verbs: BTreeSet<Verb> = gaps.iter().filter_map(|(verb, _)| *verb).collect();
     if verbs.contains(&Verb::Write) {
         verbs.remove(&Verb::Delete);

@@ -10,14 +10,14 @@ const MAX_STEPS: usize = 12_000_000;
 const LEAF: u16 = u16::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Node(u32);
+pub(crate) struct Node(u32);
 
 pub const FALSE: Node = Node(0);
 pub const TRUE: Node = Node(1);
 
 /// The variables of a number, from its highest bit down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BitVector {
+pub(crate) struct BitVector {
     pub first: u16,
     pub width: u16,
     pub stride: u16,
@@ -32,7 +32,7 @@ impl BitVector {
         Self::new(self.first + self.width, width)
     }
 
-    pub fn largest(self) -> u128 {
+    pub(crate) fn largest(self) -> u128 {
         low_bits(self.width)
     }
 
@@ -63,10 +63,10 @@ impl Assignment {
 
 #[derive(Debug, thiserror::Error)]
 #[error("it is too intricate to compare within the limit of {MAX_STEPS} steps")]
-pub struct TooManySteps;
+pub(crate) struct TooManySteps;
 
 /// Past [`MAX_STEPS`] the operations give wrong nodes quickly, so pass every result through [`Bdd::checked`].
-pub struct Bdd {
+pub(crate) struct Bdd {
     /// A variable with the nodes for 0 and for 1. A leaf holds its number twice.
     nodes: Vec<(u16, Node, Node)>,
     /// The node for each triple in `nodes`, so that no two are equal.
@@ -106,11 +106,11 @@ impl Bdd {
         if zero == one { zero } else { self.intern(variable, zero, one) }
     }
 
-    pub fn leaf(&mut self, number: u32) -> Node {
+    pub(crate) fn leaf(&mut self, number: u32) -> Node {
         self.intern(LEAF, Node(number), Node(number))
     }
 
-    pub fn constant(&self, node: Node) -> Option<u32> {
+    pub(crate) fn constant(&self, node: Node) -> Option<u32> {
         let (variable, Node(number), _) = self.nodes[node.0 as usize];
         (variable == LEAF).then_some(number)
     }
@@ -125,7 +125,7 @@ impl Bdd {
     }
 
     /// If-then-else, by Shannon expansion on the first variable of the three.
-    pub fn ite(&mut self, condition: Node, then: Node, otherwise: Node) -> Node {
+    pub(crate) fn ite(&mut self, condition: Node, then: Node, otherwise: Node) -> Node {
         if condition == TRUE || then == otherwise {
             return then;
         } else if condition == FALSE || self.is_over_budget() {
@@ -180,12 +180,12 @@ impl Bdd {
         self.among(bits, &Ranges::one(number))
     }
 
-    pub fn among(&mut self, bits: BitVector, numbers: &Ranges) -> Node {
+    pub(crate) fn among(&mut self, bits: BitVector, numbers: &Ranges) -> Node {
         self.masked(bits, u128::MAX, numbers)
     }
 
     /// Whether the bits under the mask make one of the numbers.
-    pub fn masked(&mut self, bits: BitVector, mask: u128, numbers: &Ranges) -> Node {
+    pub(crate) fn masked(&mut self, bits: BitVector, mask: u128, numbers: &Ranges) -> Node {
         self.completions(bits, mask, numbers, 0, bits.width)
     }
 
@@ -230,7 +230,7 @@ impl Bdd {
     }
 
     /// What is left of a function once the variables before `end` are those of the input.
-    pub fn restrict(&self, mut node: Node, input: &Assignment, end: u16) -> Node {
+    pub(crate) fn restrict(&self, mut node: Node, input: &Assignment, end: u16) -> Node {
         while let (variable, zero, one) = self.nodes[node.0 as usize]
             && variable < end
         {
@@ -244,7 +244,7 @@ impl Bdd {
     }
 
     /// The least input for which a condition holds.
-    pub fn least_model(&self, mut condition: Node) -> Option<Assignment> {
+    pub(crate) fn least_model(&self, mut condition: Node) -> Option<Assignment> {
         let mut input = Assignment::default();
         while let (variable, zero, one) = self.nodes[condition.0 as usize]
             && variable != LEAF

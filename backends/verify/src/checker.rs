@@ -20,9 +20,9 @@ use crate::report::{CheckedArtifact, Finding, FindingKind, Method, Output, Witne
 use crate::static_rules::StaticRules;
 
 /// The most findings of one kind for one artifact. Each costs a pass over the whole policy.
-pub const MAX_FINDINGS: usize = 10;
+pub(crate) const MAX_FINDINGS: usize = 10;
 
-pub struct Checker<'a> {
+pub(crate) struct Checker<'a> {
     pub job: &'a Job<'a>,
     pub output: Output<'a>,
     pub claims: &'a Claims<'a>,
@@ -62,7 +62,7 @@ impl<'a> Checker<'a> {
         self.artifacts.last().map_or(coverage::FILE_NAME, |artifact| artifact.name)
     }
 
-    pub fn set_method(&mut self, name: &str, method: Method) {
+    pub(crate) fn set_method(&mut self, name: &str, method: Method) {
         for artifact in self.artifacts.iter_mut().filter(|artifact| artifact.name == name) {
             artifact.method = method;
         }
@@ -94,15 +94,15 @@ impl<'a> Checker<'a> {
     }
 
     /// Turns an error into a finding: what the verifier cannot make sense of never counts as safe.
-    pub fn or_unproved<T>(&mut self, result: Result<T, impl Display>) -> Option<T> {
+    pub(crate) fn or_unproved<T>(&mut self, result: Result<T, impl Display>) -> Option<T> {
         result.map_err(|error| self.report_unproved(error)).ok()
     }
 
-    pub fn report_unproved(&mut self, error: impl Display) {
+    pub(crate) fn report_unproved(&mut self, error: impl Display) {
         self.report(FindingKind::Unproved, text::shorten(&error.to_string(), 300));
     }
 
-    pub fn static_rules(&self, verb: Verb) -> StaticRules<'a> {
+    pub(crate) fn static_rules(&self, verb: Verb) -> StaticRules<'a> {
         StaticRules::surely_allowed(self.job.policy, self.job.scope, verb)
     }
 
@@ -116,17 +116,17 @@ impl<'a> Checker<'a> {
         self.entry(subject, verb.into()).map_or(Status::Exact, |entry| entry.status)
     }
 
-    pub fn declares_gap(&self, subject: Subject, verb: Verb) -> bool {
+    pub(crate) fn declares_gap(&self, subject: Subject, verb: Verb) -> bool {
         self.claimed(subject, verb) == Status::Gap
     }
 
     /// Whether `coverage.json` says that nothing of a grant is lost, and nothing has shown otherwise yet.
-    pub fn is_claimed_whole(&self, grant: Subject, verb: Verb) -> bool {
+    pub(crate) fn is_claimed_whole(&self, grant: Subject, verb: Verb) -> bool {
         matches!(self.claimed(grant, verb), Status::Exact | Status::Snapshot)
             && !self.refuted.contains(&(grant, Some(verb)))
     }
 
-    pub fn is_full(&self, kind: FindingKind) -> bool {
+    pub(crate) fn is_full(&self, kind: FindingKind) -> bool {
         let artifact = self.artifact();
         self.findings.iter().filter(|it| it.kind == kind && it.artifact == artifact).count() >= MAX_FINDINGS
     }
@@ -136,7 +136,7 @@ impl<'a> Checker<'a> {
         self.report_on(kind, Subject::Default, message);
     }
 
-    pub fn report_on(&mut self, kind: FindingKind, subject: Subject, message: impl Into<String>) {
+    pub(crate) fn report_on(&mut self, kind: FindingKind, subject: Subject, message: impl Into<String>) {
         let rules = self.claims.spans.get(&subject).copied().into_iter().collect();
         self.push(Finding { rules, ..Finding::new(self.artifact(), kind, message) });
     }
@@ -162,7 +162,7 @@ impl<'a> Checker<'a> {
 
     /// Reports that the artifact gives `answer` where the policy should give another. If the evaluator gives the same
     /// answer, the finding is `unproved`.
-    pub fn report_difference(
+    pub(crate) fn report_difference(
         &mut self,
         kind: FindingKind,
         request: &Request,
@@ -184,12 +184,12 @@ impl<'a> Checker<'a> {
         self.push(Finding { witness, rules, ..Finding::new(self.artifact(), kind, message) });
     }
 
-    pub fn report_allowed(&mut self, request: &Request) {
+    pub(crate) fn report_allowed(&mut self, request: &Request) {
         self.report_difference(FindingKind::Widens, request, "allow", "it allows what the policy does not");
     }
 
     /// Reports that the artifact refuses a request of a grant that `coverage.json` calls whole.
-    pub fn report_refused(&mut self, grant: Subject, request: &Request) {
+    pub(crate) fn report_refused(&mut self, grant: Subject, request: &Request) {
         let verb = request.verb();
         self.refuted.insert((grant, Some(verb)));
         let message = format!("it refuses part of a grant that coverage.json calls {}", self.claimed(grant, verb));
@@ -197,7 +197,13 @@ impl<'a> Checker<'a> {
     }
 
     /// Reports a coverage entry that claims a better status than this one.
-    pub fn require_status(&mut self, subject: Subject, verb: impl Into<Option<Verb>>, status: Status, reason: &str) {
+    pub(crate) fn require_status(
+        &mut self,
+        subject: Subject,
+        verb: impl Into<Option<Verb>>,
+        status: Status,
+        reason: &str,
+    ) {
         let verb = verb.into();
         let Some(claimed) = self.entry(subject, verb).map(|entry| entry.status) else { return };
         if claimed != Status::Elsewhere && claimed < status && self.refuted.insert((subject, verb)) {
@@ -205,7 +211,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub fn report_misstatement(&mut self, subject: Subject, verb: Option<Verb>, truth: &str) {
+    pub(crate) fn report_misstatement(&mut self, subject: Subject, verb: Option<Verb>, truth: &str) {
         let (what, claimed) = (describe(subject, verb), self.claimed(subject, verb));
         self.report_on(
             FindingKind::Misstates,
@@ -215,7 +221,7 @@ impl<'a> Checker<'a> {
     }
 }
 
-pub fn describe_denial(denial: Denial) -> String {
+pub(crate) fn describe_denial(denial: Denial) -> String {
     match denial {
         Denial::Kill => "deny with kill".to_owned(),
         Denial::Errno(number) if linux::errnos().values().any(|known| *known == number) => {

@@ -59,7 +59,7 @@ fn statements(job: &Job) -> Vec<Statement> {
     all
 }
 
-pub struct Claims<'a> {
+pub(crate) struct Claims<'a> {
     pub entries: BTreeMap<(Subject, Option<Verb>), &'a Entry>,
     pub spans: HashMap<Subject, Span>,
     /// Statements without an entry, and entries without a statement.

@@ -14,7 +14,7 @@ use crate::gap::Gap;
 use crate::report::{FindingKind, Output};
 
 /// Runs after the target's artifacts have been read, since that fills in `checker.delegated`.
-pub fn check_entries(checker: &mut Checker) {
+pub(crate) fn check_entries(checker: &mut Checker) {
     let Job { policy, scope, .. } = *checker.job;
     let is_monitor = checker.target == TargetName::Monitor;
     let evaluates = is_monitor || checker.target == TargetName::Ascent;
@@ -73,7 +73,7 @@ pub fn check_entries(checker: &mut Checker) {
 }
 
 /// The assumptions and the baseline are fixed for each target, so they can be neither shortened nor added to.
-pub fn check_assumptions(checker: &mut Checker, assumptions: Vec<String>, baseline: Vec<String>) {
+pub(crate) fn check_assumptions(checker: &mut Checker, assumptions: Vec<String>, baseline: Vec<String>) {
     let terms = &checker.output.coverage.targets[&checker.target];
     for (what, mut fixed, stated) in
         [("assumptions", assumptions, &terms.assumptions), ("baseline", baseline, &terms.baseline)]
@@ -95,7 +95,7 @@ pub fn is_in_root(name: &str) -> bool {
 }
 
 /// What is wrong with the lists of targets and files, as messages.
-pub fn check_file_list(Output { files, coverage, .. }: Output) -> Vec<String> {
+pub(crate) fn check_file_list(Output { files, coverage, .. }: Output) -> Vec<String> {
     let mut messages = Vec::new();
     if coverage.targets.is_empty() {
         messages.push("it lists no target".to_owned());

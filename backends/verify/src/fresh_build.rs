@@ -38,7 +38,7 @@ fn against_fresh_build(checker: &mut Checker, comparison: impl FnOnce(&mut Check
 }
 
 /// Rust source cannot be compared with a policy, so `policy.rs` must be just what this polc writes.
-pub fn compare_ascent(checker: &mut Checker) -> Result<(), VerifyError> {
+pub(crate) fn compare_ascent(checker: &mut Checker) -> Result<(), VerifyError> {
     let actual = checker.bytes(ascent::FILE_NAME);
     checker.set_method(ascent::FILE_NAME, Method::FreshBuild);
     let fresh = ascent::emit(checker.job).map_err(refusal)?;
@@ -59,7 +59,7 @@ pub fn compare_ascent(checker: &mut Checker) -> Result<(), VerifyError> {
 
 /// `parsed` has the documents, if they could be read, with the configuration that they hold. That must be the fresh one, and writing
 /// it must give the documents again.
-pub fn compare_export(
+pub(crate) fn compare_export(
     checker: &mut Checker,
     export: &Export,
     parsed: Option<&(SandboxConfig, Vec<&str>)>,
@@ -92,7 +92,7 @@ pub fn compare_export(
 
 /// With `--launcher`, any other mount could show a file under a name that the policy allows, or put another program in
 /// polc's place.
-pub fn compare_launcher_mounts(checker: &mut Checker, config: &Config) -> Result<(), VerifyError> {
+pub(crate) fn compare_launcher_mounts(checker: &mut Checker, config: &Config) -> Result<(), VerifyError> {
     checker.set_method(checker.artifact(), Method::Mixed);
     let fresh = oci::emit(checker.job).map_err(refusal)?;
     let Some(Artifact::File(expected)) = fresh.files.get(oci::FILE_NAME) else { return Ok(()) };
@@ -112,12 +112,12 @@ pub fn compare_launcher_mounts(checker: &mut Checker, config: &Config) -> Result
     Ok(())
 }
 
-pub fn compare_gvisor_script(checker: &mut Checker, script: &str, config: &Value) {
+pub(crate) fn compare_gvisor_script(checker: &mut Checker, script: &str, config: &Value) {
     against_fresh_build(checker, |checker| expect_text(checker, gvisor::SCRIPT, script, &gvisor::script(config)));
 }
 
 /// The assumptions and the baseline that the `nftables` target lists. The error is for options that it refuses.
-pub fn nftables_assumptions(checker: &Checker) -> Result<(Vec<String>, Vec<String>), VerifyError> {
+pub(crate) fn nftables_assumptions(checker: &Checker) -> Result<(Vec<String>, Vec<String>), VerifyError> {
     let deployment = Deployment::new(checker.job.options).map_err(NftablesError::from).map_err(refusal)?;
     let gate = checker.job.options.gate.map(|gate| deployment.reachable_gate(gate)).transpose();
     let gate = gate.map_err(NftablesError::from).map_err(refusal)?;

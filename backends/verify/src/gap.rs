@@ -13,7 +13,7 @@ use crate::path_map::beneath;
 use crate::report::Method;
 
 /// The reason of a gap that has no more particular one.
-pub const UNAVOIDABLE: &str = "the target cannot help letting this through";
+pub(crate) const UNAVOIDABLE: &str = "the target cannot help letting this through";
 
 /// The most rounds of [`refine`] in one search.
 const MAX_REFINEMENTS: usize = 500;
@@ -30,7 +30,7 @@ pub struct Gap {
 }
 
 /// The requests that an artifact lets through.
-pub enum Open {
+pub(crate) enum Open {
     /// No request shows the gap.
     NoRequest,
     /// The union of these regions. Those that are cheap to search come first.
@@ -43,11 +43,11 @@ pub enum Open {
 type Closer<'a> = Option<&'a BTreeMap<String, Rights>>;
 
 impl Gap {
-    pub fn without_request(subject: Subject, verb: Option<Verb>, reason: &'static str) -> Self {
+    pub(crate) fn without_request(subject: Subject, verb: Option<Verb>, reason: &'static str) -> Self {
         Self { subject, verb, reason, refused: Region::TRUE, open: Open::NoRequest, method: Method::Policy }
     }
 
-    pub fn anywhere(subject: Subject, verb: Verb, reason: &'static str, refused: Region) -> Self {
+    pub(crate) fn anywhere(subject: Subject, verb: Verb, reason: &'static str, refused: Region) -> Self {
         Self::within(subject, verb, reason, refused, Open::Regions(vec![Region::TRUE]))
     }
 
@@ -55,7 +55,7 @@ impl Gap {
         Self { subject, verb: Some(verb), reason, refused, open, method: Method::Policy }
     }
 
-    pub fn has_requests(&self) -> bool {
+    pub(crate) fn has_requests(&self) -> bool {
         !matches!(self.open, Open::NoRequest)
     }
 

@@ -72,7 +72,7 @@ pub fn verify_file(checker: &mut Checker, name: &'static str) {
     }
 }
 
-pub fn verify_text(checker: &mut Checker, text: &str) {
+pub(crate) fn verify_text(checker: &mut Checker, text: &str) {
     let (policy, options) = (checker.job.policy, checker.job.options);
     let Some(bundled) = checker.or_unproved(load(text)) else { return };
 

@@ -19,6 +19,6 @@ pub fn beneath<'m, T>(
 }
 
 /// The name that a path within `from` has once that directory is called `to`. Neither directory is the root.
-pub fn rebase(name: &str, from: &str, to: &str) -> Option<String> {
+pub(crate) fn rebase(name: &str, from: &str, to: &str) -> Option<String> {
     path::is_within(name, from).then(|| format!("{to}{}", &name[from.len()..]))
 }

@@ -19,7 +19,7 @@ use crate::report::{Excuse, FindingKind, Method};
 use crate::waivers::GapWaivers;
 
 /// For each target, counts the coverage entries whose gap is excused in each way.
-pub fn settle(checkers: &mut [Checker]) -> BTreeMap<(TargetName, Excuse), usize> {
+pub(crate) fn settle(checkers: &mut [Checker]) -> BTreeMap<(TargetName, Excuse), usize> {
     let verified: Vec<Verified> =
         checkers.iter_mut().filter(|checker| checker.findings.is_empty()).map(Verified::of).collect();
     let mut counts = BTreeMap::new();

@@ -10,7 +10,7 @@ use polc_core::region::{Field, Point, Region, Set};
 use polc_targets::subject::Subject;
 
 /// A request of one verb is allowed if it is in some grant and in no restriction.
-pub struct StaticRules<'p> {
+pub(crate) struct StaticRules<'p> {
     pub grants: Vec<Clause<'p>>,
     pub restrictions: Vec<Clause<'p>>,
     /// The statements that no static artifact can enforce as written, each with the reason.
@@ -18,7 +18,7 @@ pub struct StaticRules<'p> {
 }
 
 /// The requests that one statement grants or refuses.
-pub struct Clause<'p> {
+pub(crate) struct Clause<'p> {
     pub subject: Subject,
     pub selector: &'p Selector,
     /// The selector's region, or for a syscall the part of it that the condition picks.
@@ -85,7 +85,7 @@ fn rules_for(policy: &Policy, scope: Scope, verb: Verb) -> impl Iterator<Item = 
 
 impl<'p> StaticRules<'p> {
     /// An under-approximation: each undecided condition takes its worst case, and each limit is used up.
-    pub fn surely_allowed(policy: &'p Policy, scope: Scope, verb: Verb) -> Self {
+    pub(crate) fn surely_allowed(policy: &'p Policy, scope: Scope, verb: Verb) -> Self {
         let mut rules = Self { grants: Vec::new(), restrictions: Vec::new(), inexact: Vec::new() };
         for (subject, rule) in rules_for(policy, scope, verb) {
             let (cases, outcome) = (Cases::of(rule, verb), outcome_if_true(rule));
@@ -133,7 +133,7 @@ impl<'p> StaticRules<'p> {
     }
 
     /// An over-approximation of what passes without an approver: each undecided condition takes its best case.
-    pub fn possibly_allowed(policy: &'p Policy, scope: Scope, verb: Verb) -> Self {
+    pub(crate) fn possibly_allowed(policy: &'p Policy, scope: Scope, verb: Verb) -> Self {
         let mut rules = Self { grants: Vec::new(), restrictions: Vec::new(), inexact: Vec::new() };
         for (subject, rule) in rules_for(policy, scope, verb) {
             let cases = Cases::of(rule, verb);
@@ -157,13 +157,13 @@ impl<'p> StaticRules<'p> {
 }
 
 /// Whether a region of syscalls has this one, with at least some arguments.
-pub fn may_call(allowed: &Region, name: &str) -> bool {
+pub(crate) fn may_call(allowed: &Region, name: &str) -> bool {
     let call = |index| Point::default().with_number(Field::Syscall, index);
     linux::syscall(name).is_some_and(|syscall| allowed.given(&call(syscall.index)) != Region::FALSE)
 }
 
 /// The members of a region over one numeric field, such as the ports of `listen` requests.
-pub fn numbers_in(region: &Region) -> Ranges {
+pub(crate) fn numbers_in(region: &Region) -> Ranges {
     match region {
         Region::Const(holds) => Ranges::from_iter(holds.then(Ranges::all)),
         Region::Atom(atom) => match &atom.set {

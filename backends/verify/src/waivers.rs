@@ -11,7 +11,7 @@ use polc_targets::subject::Subject;
 use crate::path_map::beneath;
 
 /// The waivers in scope for one target's gaps.
-pub struct GapWaivers<'p> {
+pub(crate) struct GapWaivers<'p> {
     policy: &'p Policy,
     /// Those that name a kind of statement, or every gap.
     unselective: Vec<&'p GapSubject>,
@@ -93,7 +93,7 @@ fn index_keys(selector: &Selector) -> BTreeSet<String> {
 }
 
 /// The one host name that a pattern matches, if it matches no other host.
-pub fn literal_host(pattern: &Pattern) -> Option<String> {
+pub(crate) fn literal_host(pattern: &Pattern) -> Option<String> {
     let Hosts::Names(names) = &pattern.endpoint()?.hosts else { return None };
     names.as_literal().map(|name| name.to_string())
 }

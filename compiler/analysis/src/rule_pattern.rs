@@ -6,7 +6,7 @@ use polc_syntax::source::{Origin, Span};
 use polc_syntax::text::Word;
 
 #[derive(Clone, Copy)]
-pub struct RulePattern<'a> {
+pub(crate) struct RulePattern<'a> {
     pub rule_id: RuleId,
     pub rule: &'a Rule,
     pub pattern: &'a Pattern,
@@ -22,13 +22,13 @@ impl<'a> RulePattern<'a> {
     }
 
     /// The pattern that a part of the solver's model was made from. `None` for a part of a limit.
-    pub fn of_part(policy: &'a Policy, part: &Part<'a>) -> Option<Self> {
+    pub(crate) fn of_part(policy: &'a Policy, part: &Part<'a>) -> Option<Self> {
         let Source::Rule(rule_id) = part.source else { return None };
         Some(Self { rule_id, rule: &policy.rules[rule_id], pattern: part.target })
     }
 
     /// The patterns of the rule's `except`.
-    pub fn exceptions(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
+    pub(crate) fn exceptions(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
         self.rule.selector.except.iter().map(move |pattern| Self { pattern, ..self })
     }
 
@@ -52,12 +52,12 @@ impl<'a> RulePattern<'a> {
     }
 
     /// Every verb whose requests the rule can match.
-    pub fn concerned(self) -> impl Iterator<Item = Verb> {
+    pub(crate) fn concerned(self) -> impl Iterator<Item = Verb> {
         Verb::ALL.iter().copied().filter(move |verb| self.rule.selector.concerns(*verb))
     }
 
     /// The strictest answer that a request can get if it escapes this restriction.
-    pub fn next_looser(self) -> Effect {
+    pub(crate) fn next_looser(self) -> Effect {
         match self.rule.effect {
             Effect::Deny => Effect::Ask,
             Effect::Ask | Effect::Allow => Effect::Allow,
@@ -70,6 +70,6 @@ impl<'a> RulePattern<'a> {
 }
 
 /// The span of a pattern within its statement. A pattern from a `let` is elsewhere, and gets the statement's span.
-pub fn span_in(origin: &Origin, pattern: &Pattern) -> Span {
+pub(crate) fn span_in(origin: &Origin, pattern: &Pattern) -> Span {
     if origin.span.contains(pattern.span) { pattern.span } else { origin.span }
 }

@@ -9,7 +9,7 @@ use crate::selectors::READ_WRITE_EXEC;
 use crate::syntax_hints::{CURLY_QUOTES, NO_BREAK_SPACE};
 use crate::tree::{Node, Value};
 
-pub const KEYS: &[&str] =
+pub(crate) const KEYS: &[&str] =
     &["version", "filesystem", "network", "tools", "commands", "env", "syscalls", "capabilities", "rules", "$schema"];
 
 const EFFECTS: &[&str] = &["allow", "ask", "deny"];
@@ -26,7 +26,7 @@ const SECTIONS: [(&str, Verb, &[&str]); 5] = [
 ];
 
 /// Whether these may be the entries of a section. Other programs have a `tools` or a `network` too.
-pub fn may_be_section(entries: &[(Node, Node)]) -> bool {
+pub(crate) fn may_be_section(entries: &[(Node, Node)]) -> bool {
     let known = || EFFECTS.iter().chain(&["read", "write", "exec", "egress", "listen"]);
     let is_known = |key: &str| known().any(|known| key == *known || text::is_one_typo(key, known));
     entries.is_empty() || entries.iter().any(|(key, _)| key.as_text().is_some_and(is_known))

@@ -109,7 +109,7 @@ impl<'s> Reader<'s> {
     }
 
     /// Parses the file as YAML, which includes JSON. With `is_json`, a syntax error is reported in JSON's terms.
-    pub fn parse_yaml(&mut self, is_json: bool) -> Option<Node> {
+    pub(crate) fn parse_yaml(&mut self, is_json: bool) -> Option<Node> {
         let error = match yaml::parse(self.source, self.file) {
             Ok(root) => return Some(root),
             Err(error) => *error,
@@ -144,7 +144,7 @@ impl<'s> Reader<'s> {
         Span::new(self.file, node.range.clone())
     }
 
-    pub fn source_text(&self, node: &Node) -> &'s str {
+    pub(crate) fn source_text(&self, node: &Node) -> &'s str {
         &self.source[node.range.clone()]
     }
 
@@ -181,7 +181,7 @@ impl<'s> Reader<'s> {
     }
 
     /// Warns of a name that the tool ignores. `message` receives a phrase such as "unknown key `a`".
-    pub fn ignored_name(&mut self, what: &str, node: &Node, known: &[&str], message: fn(&str) -> String) {
+    pub(crate) fn ignored_name(&mut self, what: &str, node: &Node, known: &[&str], message: fn(&str) -> String) {
         let name = node.as_text().unwrap_or_default();
         self.note_unknown_key(name);
         let unknown = Diagnostic::unknown(what, name, self.span(node), known.iter().copied());
@@ -190,14 +190,14 @@ impl<'s> Reader<'s> {
 
     /// Notes a key that the tool does not read. Call it before describing the key's value, which is a secret if the key
     /// is a typo for one that holds secrets.
-    pub fn note_unknown_key(&mut self, name: &str) {
+    pub(crate) fn note_unknown_key(&mut self, name: &str) {
         // A path of keys is tested part by part, also where a dot is within one key.
         let names = name.split('.').chain([name]).filter(|name| resembles_secret_key(name));
         self.misspelt_secret_keys.extend(names.map(str::to_owned));
     }
 
     /// Whether the values beneath a key may be secrets, by its name or as a typo that [`Self::note_unknown_key`] saw.
-    pub fn holds_secrets(&self, key: &str) -> bool {
+    pub(crate) fn holds_secrets(&self, key: &str) -> bool {
         holds_secrets(key) || self.misspelt_secret_keys.contains(key.trim_matches('"'))
     }
 
@@ -211,7 +211,7 @@ impl<'s> Reader<'s> {
 
     /// Like [`Self::unmodelled`] without the warning, for an entry that has one already or changes no answer. A diff
     /// still compares the entry.
-    pub fn record_unmodelled(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
+    pub(crate) fn record_unmodelled(&mut self, node: &Node, verb: Verb, loss: Loss, what: String) {
         if loss == Loss::Grant {
             self.record_grant(node, verb, what, &[any_request(verb)]);
         } else if self.spend(what.len(), node).is_some() {
@@ -221,7 +221,7 @@ impl<'s> Reader<'s> {
 
     /// Marks the unmodelled entries that `record` adds with the change (adding or removing one) that can only make the
     /// tool stricter.
-    pub fn with_narrowing(&mut self, narrows_if: Option<Narrowing>, record: impl FnOnce(&mut Self)) {
+    pub(crate) fn with_narrowing(&mut self, narrows_if: Option<Narrowing>, record: impl FnOnce(&mut Self)) {
         let earlier = self.document.unmodelled.len();
         record(self);
         for entry in &mut self.document.unmodelled[earlier..] {
@@ -230,7 +230,7 @@ impl<'s> Reader<'s> {
     }
 
     /// Limits the possible grants that `record` adds to the command lines that have all the words of `text`.
-    pub fn with_needed_words(&mut self, text: &str, record: impl FnOnce(&mut Self)) {
+    pub(crate) fn with_needed_words(&mut self, text: &str, record: impl FnOnce(&mut Self)) {
         let earlier = self.document.possible_grants.len();
         record(self);
         for grant in &mut self.document.possible_grants[earlier..] {
@@ -240,7 +240,7 @@ impl<'s> Reader<'s> {
     }
 
     /// Marks the possible grants that `record` adds as coming from a feature of the tool.
-    pub fn with_feature(&mut self, feature: Feature, record: impl FnOnce(&mut Self)) {
+    pub(crate) fn with_feature(&mut self, feature: Feature, record: impl FnOnce(&mut Self)) {
         let earlier = self.document.possible_grants.len();
         record(self);
         for grant in &mut self.document.possible_grants[earlier..] {
@@ -249,13 +249,13 @@ impl<'s> Reader<'s> {
     }
 
     /// Makes a diff compare the value of a key that is neither modelled nor cosmetic. `path` names the key.
-    pub fn compare_as_written(&mut self, path: &str, node: &Node) {
+    pub(crate) fn compare_as_written(&mut self, path: &str, node: &Node) {
         let what = format!("{path} = {}", self.canonical(node));
         self.record_unmodelled(node, Verb::Run, Loss::Behaviour, what);
     }
 
     /// A value on one line, whatever the layout and the order of its keys. `"1"` and `1` stay different.
-    pub fn canonical(&self, node: &Node) -> String {
+    pub(crate) fn canonical(&self, node: &Node) -> String {
         match &node.value {
             Value::Null => "null".to_owned(),
             Value::Text(text) => {
@@ -278,24 +278,36 @@ impl<'s> Reader<'s> {
 
     /// Records a grant that the IR cannot represent, and warns of it. `upper_bound` over-approximates the requests that
     /// the grant lets through.
-    pub fn unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector]) {
+    pub(crate) fn unmodelled_grant(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector]) {
         self.warn_of_unmodelled(node, Loss::Grant, &what);
         self.record_grant(node, verb, what, upper_bound);
     }
 
     /// Like [`Self::unmodelled_grant`] without the warning.
-    pub fn record_grant(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector]) {
+    pub(crate) fn record_grant(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector]) {
         self.add_unmodelled_grant(node, verb, what, upper_bound, false);
     }
 
     /// Like [`Self::unmodelled_grant`], for a grant over which the policy's denials still win.
-    pub fn unmodelled_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector]) {
+    pub(crate) fn unmodelled_grant_under_denials(
+        &mut self,
+        node: &Node,
+        verb: Verb,
+        what: String,
+        upper_bound: &[Selector],
+    ) {
         self.warn_of_unmodelled(node, Loss::Grant, &what);
         self.record_grant_under_denials(node, verb, what, upper_bound);
     }
 
     /// Like [`Self::unmodelled_grant_under_denials`] without the warning.
-    pub fn record_grant_under_denials(&mut self, node: &Node, verb: Verb, what: String, upper_bound: &[Selector]) {
+    pub(crate) fn record_grant_under_denials(
+        &mut self,
+        node: &Node,
+        verb: Verb,
+        what: String,
+        upper_bound: &[Selector],
+    ) {
         self.add_unmodelled_grant(node, verb, what, upper_bound, true);
     }
 
@@ -315,18 +327,24 @@ impl<'s> Reader<'s> {
 
     /// Records that the tool may let more through than an entry's translation does. A diff compares that entry by its
     /// translation.
-    pub fn possible_grant(&mut self, node: &Node, what: String, upper_bound: &[Selector], yields_to_denials: bool) {
+    pub(crate) fn possible_grant(
+        &mut self,
+        node: &Node,
+        what: String,
+        upper_bound: &[Selector],
+        yields_to_denials: bool,
+    ) {
         self.add_possible_grant(node, what, upper_bound, yields_to_denials, GrantKind::Entry);
     }
 
     /// Records what the tool may let through by itself, unless a rule denies it or asks about it.
-    pub fn built_in_grant(&mut self, node: &Node, what: &str, upper_bound: &[Selector]) {
+    pub(crate) fn built_in_grant(&mut self, node: &Node, what: &str, upper_bound: &[Selector]) {
         self.add_possible_grant(node, what.to_owned(), upper_bound, true, GrantKind::BuiltIn);
     }
 
     /// Records a grant that is redundant in the translation and may not be so in the tool. A diff reports such a grant
     /// if it is new, or wider than the old one with the same `what`.
-    pub fn subsumed_grant(&mut self, node: &Node, what: &str, upper_bound: &[Selector]) {
+    pub(crate) fn subsumed_grant(&mut self, node: &Node, what: &str, upper_bound: &[Selector]) {
         self.add_possible_grant(node, what.to_owned(), upper_bound, true, GrantKind::Subsumed);
     }
 
@@ -354,12 +372,12 @@ impl<'s> Reader<'s> {
 
     /// Records a modelled entry under the description that it has when it is unmodelled, so that a diff can match the
     /// two.
-    pub fn record_modelled(&mut self, what: String) {
+    pub(crate) fn record_modelled(&mut self, what: String) {
         self.document.modelled.push(what);
     }
 
     /// Warns of an unmodelled entry without recording it.
-    pub fn warn_of_unmodelled(&mut self, node: &Node, loss: Loss, what: &str) {
+    pub(crate) fn warn_of_unmodelled(&mut self, node: &Node, loss: Loss, what: &str) {
         if self.is_over_budget() {
             return;
         }
@@ -386,7 +404,7 @@ impl<'s> Reader<'s> {
 
     /// Charges work against the limit, in bytes of source. After the first `None` every call returns `None`, and the
     /// caller should stop.
-    pub fn spend(&mut self, bytes: usize, node: &Node) -> Option<()> {
+    pub(crate) fn spend(&mut self, bytes: usize, node: &Node) -> Option<()> {
         if self.is_over_budget() {
             return None;
         }
@@ -404,7 +422,7 @@ impl<'s> Reader<'s> {
     }
 
     /// Adds a statement for what the tool does by default. `node` is the entry that is most closely related.
-    pub fn imply(&mut self, node: &Node, statement: impl Into<Generated>) {
+    pub(crate) fn imply(&mut self, node: &Node, statement: impl Into<Generated>) {
         self.add(node, statement.into(), Authorship::Implied);
     }
 
@@ -417,7 +435,7 @@ impl<'s> Reader<'s> {
     }
 
     /// Adds statements that the author wrote in a string.
-    pub fn embed(&mut self, node: &Node, statements: &str) {
+    pub(crate) fn embed(&mut self, node: &Node, statements: &str) {
         // The language ignores indentation, so the lines of a `|` block can be read where they stand.
         let lines = |text| str::lines(text).map(|line| line.trim_matches(' ')).filter(|line| !line.is_empty());
         let origin = node.range.clone();
@@ -512,7 +530,7 @@ impl<'s> Reader<'s> {
     }
 
     /// Reports the repeated keys in a value that is not otherwise read.
-    pub fn check_keys(&mut self, node: &Node) {
+    pub(crate) fn check_keys(&mut self, node: &Node) {
         match &node.value {
             Value::Null | Value::Text(_) => {}
             Value::List(items) => {

@@ -15,7 +15,7 @@ const NAME_PARTS: [&str; 3] = ["passwd", "password", "secret"];
 
 /// Whether the values beneath a key may be secrets. Two swapped letters make no other word, so that typo counts anywhere;
 /// any other typo counts only in a key that a reader knows to be wrong (see [`resembles_secret_key`]).
-pub fn holds_secrets(key: &str) -> bool {
+pub(crate) fn holds_secrets(key: &str) -> bool {
     let key = key.trim_matches('"').to_ascii_lowercase();
     let is_swapped = |word: &str| {
         let mut meant = KEYS.iter().chain(&WORDS).chain(&MAP_ENDINGS).chain(&NAME_PARTS);
@@ -37,12 +37,12 @@ fn is_transposition(one: &str, other: &str) -> bool {
 }
 
 /// Whether the name of a key, an option or a variable names a secret. `name` is in lower case.
-pub fn names_secret(name: &str) -> bool {
+pub(crate) fn names_secret(name: &str) -> bool {
     NAME_ENDINGS.iter().any(|ending| name.ends_with(ending)) || NAME_PARTS.iter().any(|part| name.contains(part))
 }
 
 /// Whether the key, one of its words or its ending is one typo from what makes a key hold secrets.
-pub fn resembles_secret_key(key: &str) -> bool {
+pub(crate) fn resembles_secret_key(key: &str) -> bool {
     let is_typo = |text: &str, meant: &str| text.len().abs_diff(meant.len()) <= 1 && text::is_one_typo(text, meant);
     let is_typo_of_word = |word: &str| {
         let mut meant = WORDS.iter().chain(&NAME_PARTS);
@@ -59,7 +59,7 @@ pub fn resembles_secret_key(key: &str) -> bool {
 
 /// The digest that replaces a value in a diff, if the value is beneath a key that holds secrets or has a URL with a
 /// user.
-pub fn digest_if_secret(value: &str, is_beneath_secret_key: bool) -> Option<String> {
+pub(crate) fn digest_if_secret(value: &str, is_beneath_secret_key: bool) -> Option<String> {
     let has_user = |rest: &str| rest.split(['/', ' ']).next().is_some_and(|authority| authority.contains('@'));
     let is_secret = is_beneath_secret_key || value.split("://").skip(1).any(has_user);
     is_secret.then(|| format!("(digest {:.32x})", Sha256::digest(value)))

@@ -1,8 +1,8 @@
 //! Finds likely causes of syntax errors that a parser's message does not name: leftovers from a web page, a chat or a
 //! merge.
 
-pub const CURLY_QUOTES: [char; 4] = ['“', '”', '‘', '’'];
-pub const NO_BREAK_SPACE: char = '\u{a0}';
+pub(crate) const CURLY_QUOTES: [char; 4] = ['“', '”', '‘', '’'];
+pub(crate) const NO_BREAK_SPACE: char = '\u{a0}';
 
 /// The likely cause of a syntax error at this offset. All earlier lines are searched, since a parser often stops some
 /// lines after the cause.

@@ -68,7 +68,7 @@ pub fn tokens(text: &str) -> Vec<Range<usize>> {
 }
 
 /// The text with each range replaced by a marker. Line breaks within a range are kept.
-pub fn blanked(text: &str, mut secrets: Vec<Range<usize>>) -> String {
+pub(crate) fn blanked(text: &str, mut secrets: Vec<Range<usize>>) -> String {
     secrets.sort_by_key(|secret| secret.start);
     let (mut out, mut done) = (String::new(), 0);
     for secret in secrets {

@@ -20,12 +20,12 @@ pub fn parse(reader: &mut Reader, source: &str) -> Option<Node> {
 }
 
 /// Parses without reporting. `None` if the text is not TOML.
-pub fn parse_quietly(source: &str) -> Option<Node> {
+pub(crate) fn parse_quietly(source: &str) -> Option<Node> {
     DeTable::parse(source).ok().map(|root| Node { range: 0..0, value: table(root.get_ref()) })
 }
 
 /// Parses with error recovery, for detecting which tool a file belongs to.
-pub fn parse_leniently(source: &str) -> Node {
+pub(crate) fn parse_leniently(source: &str) -> Node {
     Node { range: 0..0, value: table(DeTable::parse_recoverable(source).0.get_ref()) }
 }
 

@@ -4,7 +4,7 @@ use polc_analysis::unproved::UnprovedReason;
 use polc_core::region::OverBudget;
 use polc_syntax::text::{quote, shorten};
 
-pub fn neither_proved_nor_refuted(claim: &str, reason: &UnprovedReason) -> String {
+pub(crate) fn neither_proved_nor_refuted(claim: &str, reason: &UnprovedReason) -> String {
     format!("neither proved nor refuted that {claim}: {}", why(reason))
 }
 

@@ -3,7 +3,7 @@
 use polc_solver::Witness;
 use polc_syntax::diagnostic::Diagnostic;
 
-pub fn attach(mut diagnostic: Diagnostic, witness: Option<&Witness>) -> Diagnostic {
+pub(crate) fn attach(mut diagnostic: Diagnostic, witness: Option<&Witness>) -> Diagnostic {
     if let Some(Witness { request, task, tool, given }) = witness {
         diagnostic.witness = Some(request.to_string());
         (diagnostic.context.task, diagnostic.context.tool) = (task.clone(), tool.clone());

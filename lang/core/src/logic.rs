@@ -124,7 +124,7 @@ impl<A: Clone> Logic<A> {
         atoms
     }
 
-    pub fn each_atom<'a>(&'a self, visit: &mut impl FnMut(&'a A)) {
+    pub(crate) fn each_atom<'a>(&'a self, visit: &mut impl FnMut(&'a A)) {
         match self {
             Self::Const(_) => {}
             Self::Atom(atom) => visit(atom),

@@ -14,7 +14,7 @@ use polc_core::eval::table::EvalError;
 pub type Chain = usize;
 
 #[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Mark {
+pub(crate) struct Mark {
     /// Set unless some ancestor surely gave a row.
     pub error: Option<EvalError>,
     pub event: usize,
@@ -54,7 +54,7 @@ pub struct Graph {
 }
 
 /// The parents, marks and vector clock of a request, or of the event that is arriving.
-pub struct GraphPosition {
+pub(crate) struct GraphPosition {
     pub parents: Vec<usize>,
     pub chain: Chain,
     pub marks: Marks,
@@ -62,7 +62,7 @@ pub struct GraphPosition {
 }
 
 impl GraphPosition {
-    pub fn descends_from(&self, chain: Chain, event: usize) -> bool {
+    pub(crate) fn descends_from(&self, chain: Chain, event: usize) -> bool {
         let Some(Clock { floor, ends }) = self.clock.as_deref().filter(|_| chain != self.chain) else { return true };
         event < *floor
             || ends.binary_search_by_key(&chain, |(chain, _)| *chain).is_ok_and(|index| event < ends[index].1)
@@ -82,7 +82,7 @@ impl Graph {
         Self { has_clocks, ..Self::default() }
     }
 
-    pub fn next_number(&self) -> usize {
+    pub(crate) fn next_number(&self) -> usize {
         self.skipped + self.nodes.len()
     }
 

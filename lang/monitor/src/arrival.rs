@@ -19,7 +19,7 @@ use super::program::View;
 
 /// The delta of incremental evaluation: a database whose built-in relations hold only the arriving event, and whose
 /// views hold the events before it.
-pub struct Arrival<'a> {
+pub(crate) struct Arrival<'a> {
     history: &'a dyn Database,
     event: &'a EventRecord<'a>,
     tables: [OnceCell<Arc<Table>>; Builtin::ALL.len()],
@@ -31,7 +31,7 @@ impl<'a> Arrival<'a> {
     }
 
     /// Replaces the event's rows in a relation by one row that is an error. For `labeled`, the known labels stay too.
-    pub fn assume_row(&self, relation: Builtin, columns: &[Option<Value>], error: &EvalError) {
+    pub(crate) fn assume_row(&self, relation: Builtin, columns: &[Option<Value>], error: &EvalError) {
         let values = [&[Some(Value::Event(self.event.number))][..], columns].concat();
         let mut rows = if relation == Builtin::Labeled { self.event.rows(relation) } else { Vec::new() };
         rows.push(Row { values, error: Some(error.clone()) });

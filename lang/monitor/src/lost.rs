@@ -23,7 +23,7 @@ pub enum Lost {
 }
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
-pub struct Losses {
+pub(crate) struct Losses {
     /// Each row with its view.
     rows: BTreeMap<Lost, Vec<(usize, Row)>>,
     /// The same rows by view, for lookup.
@@ -81,7 +81,7 @@ impl Losses {
     }
 
     /// Whether the events that are missing may have used a limit up.
-    pub fn may_have_spent(&self, limit: &Limit, now: Decimal) -> bool {
+    pub(crate) fn may_have_spent(&self, limit: &Limit, now: Decimal) -> bool {
         self.gap.is_some_and(|found| limit.period.seconds().is_none_or(|seconds| now - found < seconds.into()))
     }
 }

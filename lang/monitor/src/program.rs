@@ -60,7 +60,7 @@ pub struct View {
 }
 
 /// A built-in relation, perhaps with the text of its second column: a tool, a role, a label or an approval.
-pub type Trigger = (Builtin, Option<String>);
+pub(crate) type Trigger = (Builtin, Option<String>);
 
 /// The columns of a view. A reader's arguments are the keys, the listed columns, the payload, and a serial number that
 /// keeps rows distinct. A reader may omit trailing arguments.
@@ -77,7 +77,7 @@ pub struct Layout {
 
 /// How the rows with equal keys and listed columns are reduced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reduction {
+pub(crate) enum Reduction {
     /// Only the existence of a row is kept. There is no payload.
     One,
     /// The payload is a value and a rank, and the row whose rank is furthest this way is kept.
@@ -103,7 +103,7 @@ impl Reduction {
 
 impl Layout {
     /// Whether the view is a single flag that each event can inherit from its parents.
-    pub fn is_mark(self) -> bool {
+    pub(crate) fn is_mark(self) -> bool {
         self.is_inherited && self.keys + self.listed == 0 && self.reduction == Reduction::One
     }
 

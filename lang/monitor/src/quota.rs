@@ -8,7 +8,7 @@ use polc_syntax::value::Decimal;
 use super::MOST_EVIDENCE;
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
-pub struct Quota {
+pub(crate) struct Quota {
     total: u64,
     /// The times and numbers of the latest events, in order. Once there are as many as the limit allows, an earlier
     /// event cannot affect an answer.

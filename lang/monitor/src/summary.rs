@@ -14,7 +14,7 @@ use super::program::Reduction;
 
 /// A payload, and the events behind it.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
-pub struct StoredRow {
+pub(crate) struct StoredRow {
     pub row: Row,
     pub events: Vec<usize>,
 }
@@ -81,7 +81,7 @@ impl Summary {
 /// Prefix sums of amounts in the order of their times or events, so that the sum on either side of a bound is a
 /// subtraction.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
-pub struct Window {
+pub(crate) struct Window {
     numbers: Vec<Step>,
     /// Durations and errors, which are rare.
     others: Vec<StoredRow>,

@@ -8,7 +8,7 @@ use polc_syntax::value::{Kind, Value};
 pub type Key = [Option<Value>];
 
 #[derive(serde::Serialize, serde::Deserialize)]
-pub struct TypedIndex<T>(Vec<Partition<T>>);
+pub(crate) struct TypedIndex<T>(Vec<Partition<T>>);
 
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Partition<T> {

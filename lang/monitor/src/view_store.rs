@@ -17,7 +17,7 @@ use super::typed_index::{Key, TypedIndex};
 const MOST_SCANNED: usize = 256;
 
 #[derive(Default, serde::Serialize, serde::Deserialize)]
-pub struct ViewStore {
+pub(crate) struct ViewStore {
     cells: TypedIndex<Cell>,
     /// Set once an event could not be evaluated, and so might have given any row.
     poison: Option<(EvalError, usize)>,
@@ -132,7 +132,7 @@ impl ViewStore {
         self.cells.cell(key, || Cell::new(layout)).insert(layout, rest, row.error, (event, chain));
     }
 
-    pub fn poison(&mut self, error: EvalError, event: usize) {
+    pub(crate) fn poison(&mut self, error: EvalError, event: usize) {
         self.poison.get_or_insert((error, event));
     }
 

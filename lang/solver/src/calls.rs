@@ -254,7 +254,7 @@ fn has_type(slot: &Slot, argument_type: &ArgumentType) -> Formula {
 }
 
 /// The value of `args` at a slot.
-pub fn value_at<'v>(arguments: &'v Value, slot: &Slot) -> Option<&'v Value> {
+pub(crate) fn value_at<'v>(arguments: &'v Value, slot: &Slot) -> Option<&'v Value> {
     let step = |value: &'v Value, step: &Option<std::rc::Rc<str>>| match (value, step) {
         (Value::List(items), None) => items.first(),
         (_, name) => value.field(name.as_deref()?),

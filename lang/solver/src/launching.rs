@@ -11,14 +11,14 @@ use super::predicate::Quantified;
 use super::predicate::{Formula, Predicate};
 
 /// The request's command starts one of these in turn.
-pub fn launches(commands: &Region) -> Formula {
+pub(crate) fn launches(commands: &Region) -> Formula {
     static LAUNCHERS: LazyLock<Language> = LazyLock::new(launchers_language);
     let inner = commands.substitute(&mut |atom| Formula::Atom(Predicate::Launched(atom.clone())));
     Formula::of(&Region::texts(Field::Command, &LAUNCHERS)).and(&inner.exists())
 }
 
 /// Command lines that may start `inner`, and that resemble `outer`.
-pub fn nestings(outer: &str, inner: &str) -> Vec<String> {
+pub(crate) fn nestings(outer: &str, inner: &str) -> Vec<String> {
     let script = shell_quoted(inner);
     let mut lines = Vec::new();
     let without_last = outer.rsplit_once(' ').map(|(start, _)| start);

@@ -17,7 +17,7 @@ use super::vocabulary::{Pattern, Vocabulary};
 /// Literals and facts that one condition may grow to as its helper rules are put in. The rest stay unknowns.
 const MOST_TERMS: usize = 20_000;
 
-pub struct Lowering<'a> {
+pub(crate) struct Lowering<'a> {
     term_builder: &'a TermBuilder<'a>,
     vocabulary: &'a Vocabulary,
     /// Whether the resolver found that the condition could be an error at all.

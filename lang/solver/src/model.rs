@@ -21,7 +21,7 @@ use super::view::{Part, Source, View};
 use super::vocabulary::Vocabulary;
 
 /// Each item is a label, and an index among the label's patterns.
-pub type LabelIndex = Index<(LabelId, usize)>;
+pub(crate) type LabelIndex = Index<(LabelId, usize)>;
 
 pub struct Model<'a> {
     pub policy: &'a Policy,

@@ -108,7 +108,7 @@ impl Slot {
         self.steps.split_last().map(|(_, steps)| Self { root: self.root, steps: steps.into() })
     }
 
-    pub fn is_query(&self) -> bool {
+    pub(crate) fn is_query(&self) -> bool {
         self.root == Root::Input(Input::Query)
     }
 
@@ -141,11 +141,11 @@ impl Slot {
         }
     }
 
-    pub fn is_present(&self) -> Formula {
+    pub(crate) fn is_present(&self) -> Formula {
         self.is(&[Sort::Absent]).negated()
     }
 
-    pub fn text_in(&self, texts: &Language) -> Formula {
+    pub(crate) fn text_in(&self, texts: &Language) -> Formula {
         Formula::Atom(Predicate::Text(self.clone(), texts.clone()))
     }
 
@@ -238,7 +238,7 @@ pub struct Truth {
 impl Truth {
     pub const TRUE: Self = Self { yes: Formula::TRUE, no: Formula::FALSE };
     pub const FALSE: Self = Self { yes: Formula::FALSE, no: Formula::TRUE };
-    pub const ERROR: Self = Self { yes: Formula::FALSE, no: Formula::FALSE };
+    pub(crate) const ERROR: Self = Self { yes: Formula::FALSE, no: Formula::FALSE };
 
     /// A test that is an error unless `defined` holds.
     pub(super) fn when(defined: &Formula, test: &Formula) -> Self {

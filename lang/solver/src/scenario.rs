@@ -31,7 +31,7 @@ pub struct Event {
 /// In which the variables of one clause are cells.
 type Frame = HashMap<usize, Cell>;
 
-pub struct Scenario<'a> {
+pub(crate) struct Scenario<'a> {
     vocabulary: &'a Vocabulary,
     pub store: UnificationStore,
     pub inputs: BTreeMap<Input, Cell>,
@@ -71,7 +71,7 @@ impl<'a> Scenario<'a> {
     }
 
     /// What is to be false gets no events of its own. It only shapes those that are there, so that it is not an error.
-    pub fn simulate(&mut self, unknown: &Term, holds: bool) {
+    pub(crate) fn simulate(&mut self, unknown: &Term, holds: bool) {
         let mut constants = Vec::new();
         self.vocabulary.reaches(unknown, &mut |term| {
             constants.extend(if let Term::Constant(value) = term { Some(value.clone()) } else { None });

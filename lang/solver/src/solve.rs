@@ -43,7 +43,7 @@ pub enum Variable {
 
 /// The fields that stand for a formula's variables.
 #[derive(Default)]
-pub struct Fields {
+pub(crate) struct Fields {
     pub numbered: HashMap<Variable, Field>,
     /// The values worth trying for each number: the whole ones in order, then the others in order.
     amounts: BTreeMap<Slot, (Vec<Number>, Vec<Number>)>,
@@ -54,7 +54,7 @@ pub struct Fields {
     pub copies: usize,
 }
 
-pub struct Solution {
+pub(crate) struct Solution {
     pub point: Point,
     pub fields: Fields,
 }

@@ -90,14 +90,14 @@ impl Term {
         })
     }
 
-    pub fn with_variables(&self, values: &HashMap<usize, Term>) -> Self {
+    pub(crate) fn with_variables(&self, values: &HashMap<usize, Term>) -> Self {
         self.rewritten(&mut |term| {
             if let Self::Variable(variable) = term { values.get(variable).cloned() } else { None }
         })
     }
 
     /// The same for most terms that differ only in the order of literals and the names of variables.
-    pub fn canonical(&self) -> Self {
+    pub(crate) fn canonical(&self) -> Self {
         let blind =
             |term: &Term| term.rewritten(&mut |term| matches!(term, Self::Variable(_)).then_some(Self::Variable(0)));
         let ordered = self.sorted(&blind);

@@ -16,7 +16,7 @@ use super::term::{Head, Term, distinct, expression};
 use super::vocabulary::{Definition, Matched, Optionals, Pattern, Vocabulary};
 
 /// Makes the terms of one policy.
-pub struct TermBuilder<'a> {
+pub(crate) struct TermBuilder<'a> {
     policy: &'a Policy,
     pub vocabulary: &'a Vocabulary,
     optionals: Difference,

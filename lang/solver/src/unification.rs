@@ -11,7 +11,7 @@ pub type Cell = usize;
 const DEEPEST: usize = 8;
 
 #[derive(Clone, Default)]
-pub struct UnificationStore(Vec<Content>);
+pub(crate) struct UnificationStore(Vec<Content>);
 
 #[derive(Clone)]
 enum Content {

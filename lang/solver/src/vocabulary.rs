@@ -14,10 +14,10 @@ use super::predicate::Predicate;
 use super::term::{Head, Term};
 
 /// The tools and the arguments for which a policy takes `null` for absent.
-pub type Optionals = Vec<(Language, String)>;
+pub(crate) type Optionals = Vec<(Language, String)>;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Definition {
+pub(crate) struct Definition {
     pub facts: Vec<Vec<Value>>,
     pub clauses: Vec<Term>,
     /// For a recursive relation: the facts and clauses of each relation in its cycle.
@@ -37,14 +37,14 @@ pub enum Pattern {
 
 /// The requests that a statement matches in a block. `None` is the top level.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Matched {
+pub(crate) struct Matched {
     pub block: Option<Predicate>,
     pub verbs: Vec<Verb>,
     pub region: Region,
 }
 
 /// Interns values: gives equal values one number.
-pub struct Interner<T>(RefCell<Numbered<T>>);
+pub(crate) struct Interner<T>(RefCell<Numbered<T>>);
 
 type Numbered<T> = (Vec<Rc<T>>, HashMap<Rc<T>, usize>);
 

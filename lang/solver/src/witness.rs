@@ -73,14 +73,6 @@ pub enum UnprovedReason {
 }
 
 impl<R> SearchResult<R> {
-    pub fn map_reason<S>(self, convert: impl FnOnce(R) -> S) -> SearchResult<S> {
-        match self {
-            Self::None => SearchResult::None,
-            Self::Found(witness) => SearchResult::Found(witness),
-            Self::Unproved(reason) => SearchResult::Unproved(convert(reason)),
-        }
-    }
-
     pub fn witness(self) -> Option<Witness> {
         if let Self::Found(witness) = self { Some(*witness) } else { None }
     }

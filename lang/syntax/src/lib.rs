@@ -35,5 +35,5 @@ pub use tree::Placement;
 mod grammar {
     #[derive(pest_derive::Parser)]
     #[grammar = "grammar.pest"]
-    pub struct Grammar;
+    pub(crate) struct Grammar;
 }

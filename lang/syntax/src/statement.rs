@@ -72,7 +72,7 @@ impl<'t> Cursor<'t> {
     }
 }
 
-pub fn block_name(header: &Node) -> Lowered<Text> {
+pub(crate) fn block_name(header: &Node) -> Lowered<Text> {
     header.children().skip_one().text()
 }
 

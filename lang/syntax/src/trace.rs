@@ -15,7 +15,7 @@ pub struct Trace<'t> {
     pub stop: Option<Stop>,
 }
 
-pub struct Lexeme<'t> {
+pub(crate) struct Lexeme<'t> {
     pub text: &'t str,
     pub start: usize,
     pub role: Role,
@@ -47,11 +47,11 @@ impl Lexeme<'_> {
         self.start + self.text.len()
     }
 
-    pub fn opens_block(&self) -> bool {
+    pub(crate) fn opens_block(&self) -> bool {
         (self.role.rule, self.role.parent) == (Rule::open_brace, Rule::statement)
     }
 
-    pub fn closes_block(&self) -> bool {
+    pub(crate) fn closes_block(&self) -> bool {
         (self.role.rule, self.role.parent) == (Rule::close_brace, Rule::statement)
     }
 }
@@ -65,7 +65,7 @@ impl<'t> Trace<'t> {
         self.lexemes[first].role.starts_item = true;
     }
 
-    pub fn close_block(&mut self, brace: Token<'t>) {
+    pub(crate) fn close_block(&mut self, brace: Token<'t>) {
         self.push(brace.text, brace.start, Rule::close_brace, Rule::statement, 0);
     }
 

@@ -7,9 +7,9 @@ use super::grammar::Rule;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::source::{FileId, Span};
 
-pub const INVALID_STRING: &str = "this string has a control character, or an escape that JSON does not have";
+pub(crate) const INVALID_STRING: &str = "this string has a control character, or an escape that JSON does not have";
 
-pub type Lowered<T> = Result<T, Box<Diagnostic>>;
+pub(crate) type Lowered<T> = Result<T, Box<Diagnostic>>;
 
 /// How offsets in the text being parsed become spans in a file.
 #[derive(Clone, Copy)]
@@ -65,7 +65,7 @@ impl<'t> Node<'t> {
         Cursor::new(self.pair.clone().into_inner(), self.placement)
     }
 
-    pub fn spanned<T>(&self, value: T) -> Spanned<T> {
+    pub(crate) fn spanned<T>(&self, value: T) -> Spanned<T> {
         Spanned { value, span: self.span() }
     }
 
@@ -87,7 +87,7 @@ impl<'t> Node<'t> {
         }
     }
 
-    pub fn invalid_string(&self) -> Box<Diagnostic> {
+    pub(crate) fn invalid_string(&self) -> Box<Diagnostic> {
         let help = r#"the escapes are \" \\ \/ \b \f \n \r \t and \uXXXX; a regular expression's \d is written \\d"#;
         Box::new(self.error(INVALID_STRING).help(help))
     }
@@ -127,12 +127,12 @@ impl<'t> Cursor<'t> {
         self.eat(keyword).map(|_| self.required())
     }
 
-    pub fn text_after(&mut self, keyword: Rule) -> Lowered<Option<Text>> {
+    pub(crate) fn text_after(&mut self, keyword: Rule) -> Lowered<Option<Text>> {
         self.after(keyword).map(|node| node.text()).transpose()
     }
 
     /// One or more nodes with this separator between them.
-    pub fn separated(&mut self, separator: Rule) -> Vec<Node<'t>> {
+    pub(crate) fn separated(&mut self, separator: Rule) -> Vec<Node<'t>> {
         let first = self.required();
         std::iter::once(first).chain(std::iter::from_fn(|| self.after(separator))).collect()
     }

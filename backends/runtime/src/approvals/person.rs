@@ -10,7 +10,7 @@ use polc_core::policy::Approval;
 pub struct UnknownPeer(nix::errno::Errno);
 
 #[derive(Clone, Debug)]
-pub struct Person {
+pub(crate) struct Person {
     pub uid: u32,
     /// The account's name, or its number if it has none.
     pub account: String,
@@ -35,7 +35,7 @@ impl Person {
         Self::new(Uid::effective(), None)
     }
 
-    pub fn of_peer(stream: &UnixStream) -> Result<Self, UnknownPeer> {
+    pub(crate) fn of_peer(stream: &UnixStream) -> Result<Self, UnknownPeer> {
         #[cfg(target_os = "linux")]
         let peer = nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials)
             .map(|peer| Self::new(Uid::from_raw(peer.uid()), Some(peer.pid())));
@@ -50,7 +50,7 @@ impl Person {
 
     /// Whether this person may give an approval. `None` is the approval of whoever started polc. Root counts only if it
     /// is named.
-    pub fn speaks_for(&self, approval: Option<&Approval>) -> bool {
+    pub(crate) fn speaks_for(&self, approval: Option<&Approval>) -> bool {
         let Some(Approval { users, groups, .. }) = approval else { return self.is_operator() };
         let is_member = |name: &String| {
             let group = Group::from_name(name).ok().flatten();

@@ -12,18 +12,18 @@ use super::request::ApprovalRequest;
 use crate::system::{FileError, cannot};
 
 /// For one exchange.
-pub const TIMEOUT: Duration = Duration::from_secs(20);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Query {
+pub(crate) enum Query {
     List,
     Vote(Ballot),
 }
 
 /// One person's answer to a ticket.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Ballot {
+pub(crate) struct Ballot {
     pub ticket: String,
     pub approves: bool,
     pub seconds: Option<u64>,

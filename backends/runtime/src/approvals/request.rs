@@ -55,7 +55,7 @@ impl ApprovalRequest {
     }
 
     /// The lines that follow the request: why it is asked about, and whose approval it needs.
-    pub fn explanation(&self) -> String {
+    pub(crate) fn explanation(&self) -> String {
         let mut fields = vec![("why", self.reason.clone())];
         if !self.events.is_empty() {
             fields.push(("rule read", self.events.join(", ")));
@@ -81,7 +81,7 @@ fn lines(fields: impl IntoIterator<Item = (&'static str, String)>) -> String {
 }
 
 /// For each rule that asks, the edit that exempts this request.
-pub fn permanent_change(answer: &Answer, policy: &Policy, sources: &Sources) -> Vec<String> {
+pub(crate) fn permanent_change(answer: &Answer, policy: &Policy, sources: &Sources) -> Vec<String> {
     let change = |cause: &Cause| {
         let CauseKind::Rule(rule) = cause.kind else { return None };
         let (rule, selector) = (&policy.rules[rule], cause.request.as_selector());

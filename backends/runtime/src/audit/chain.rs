@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::system::sha256;
 
-pub const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 const SEAL: &str = ",\"hash\":\"";
 
 #[derive(Debug, thiserror::Error)]
@@ -76,7 +76,7 @@ pub struct Record<'a> {
 }
 
 /// The log line for a JSON object, and the line's hash.
-pub fn seal(object: &str) -> (String, String) {
+pub(crate) fn seal(object: &str) -> (String, String) {
     let open = object.trim_end().strip_suffix('}').unwrap_or(object);
     let hash = sha256(open);
     (format!("{open}{SEAL}{hash}\"}}\n"), hash)

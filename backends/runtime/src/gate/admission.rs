@@ -26,7 +26,7 @@ use crate::system::warn;
 /// How many addresses of a name are tried. Each attempt is a request of its own.
 const MAX_ADDRESSES: usize = 4;
 
-pub struct ProxyRequest<'a> {
+pub(crate) struct ProxyRequest<'a> {
     /// The request, with neither its resolved address nor its program.
     pub request: Request,
     pub client: &'a Client,
@@ -35,7 +35,7 @@ pub struct ProxyRequest<'a> {
 }
 
 /// A request that has entered history.
-pub struct Admission {
+pub(crate) struct Admission {
     pub request: Request,
     pub id: Option<String>,
     pub address: u128,
@@ -43,14 +43,14 @@ pub struct Admission {
     pub recheck: Recheck,
 }
 
-pub struct Route {
+pub(crate) struct Route {
     pub(super) to: Destination,
     /// `None` if the connection is inspected. Then nothing is decided until an HTTP request comes.
     pub(super) tunnel: Option<(Admission, TcpStream)>,
 }
 
 /// A ticket that is withdrawn if its client leaves.
-pub struct TicketGuard<'g> {
+pub(crate) struct TicketGuard<'g> {
     gate: &'g Gate,
     ticket: Option<String>,
 }
@@ -309,7 +309,7 @@ impl Gate {
     }
 }
 
-pub async fn dial(address: u128, port: u16) -> Result<TcpStream, ConnectError> {
+pub(crate) async fn dial(address: u128, port: u16) -> Result<TcpStream, ConnectError> {
     let to = SocketAddr::new(address::from_number(address), port);
     let connect = async {
         let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, TcpStream::connect(to)).await??;

@@ -36,7 +36,7 @@ pub enum AuthorityError {
     Certificate(rcgen::Error),
 }
 
-pub struct Authority {
+pub(crate) struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     by_host: Mutex<HashMap<String, TlsAcceptor>>,
 }
@@ -91,7 +91,7 @@ impl Authority {
         pem(self.issuer.der()) + &system_certificates()
     }
 
-    pub fn acceptor(&self, destination: &Destination) -> io::Result<TlsAcceptor> {
+    pub(crate) fn acceptor(&self, destination: &Destination) -> io::Result<TlsAcceptor> {
         let (host, mut known) = (host(destination), locked(&self.by_host));
         if let Some(acceptor) = known.get(&host) {
             return Ok(acceptor.clone());
@@ -122,7 +122,7 @@ impl Authority {
 }
 
 /// Fails unless the server proves that it is the destination.
-pub async fn secure(stream: TcpStream, destination: &Destination) -> io::Result<TlsStream<TcpStream>> {
+pub(crate) async fn secure(stream: TcpStream, destination: &Destination) -> io::Result<TlsStream<TcpStream>> {
     static CONNECTOR: LazyLock<TlsConnector> = LazyLock::new(|| {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(ROOTS.iter().cloned());

@@ -16,7 +16,7 @@ use super::refusals::Failure;
 use super::state::Gate;
 
 /// A request's body without its trailers, which no rule has seen.
-pub struct Outgoing {
+pub(crate) struct Outgoing {
     pub(super) body: Incoming,
     pub(super) gate: Arc<Gate>,
     pub(super) what: String,
@@ -30,7 +30,7 @@ pub struct Outgoing {
 }
 
 /// A response's body without its secrets.
-pub struct Masked {
+pub(crate) struct Masked {
     pub(super) body: Incoming,
     pub(super) masker: Masker,
 }

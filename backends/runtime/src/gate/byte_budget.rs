@@ -20,7 +20,7 @@ const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Why bytes may not be sent.
 #[derive(Debug, thiserror::Error)]
-pub enum BudgetError {
+pub(crate) enum BudgetError {
     #[error("{} ({location})", .because.clone().unwrap_or_else(|| format!("it would send more than `{}`", shorten(.statement, 200))))]
     Exceeded { because: Option<String>, statement: String, location: String },
     #[error(transparent)]
@@ -30,7 +30,7 @@ pub enum BudgetError {
 }
 
 /// The allowances that one request or tunnel draws on.
-pub struct ByteBudget {
+pub(crate) struct ByteBudget {
     allowances: Vec<usize>,
     sent: u64,
     is_synced_once: bool,
@@ -76,11 +76,11 @@ fn sync_soon(gate: &Gate, path: PathBuf) -> oneshot::Sender<()> {
 
 impl ByteBudget {
     /// Why this many more bytes may not be sent, if a limit forbids it. Nothing is counted.
-    pub fn objection(&self, gate: &Gate, bytes: u64) -> Option<String> {
+    pub(crate) fn objection(&self, gate: &Gate, bytes: u64) -> Option<String> {
         self.count(gate, bytes, false).err().map(|error| error.to_string())
     }
 
-    pub fn spend(&mut self, gate: &Gate, bytes: u64) -> Result<(), BudgetError> {
+    pub(crate) fn spend(&mut self, gate: &Gate, bytes: u64) -> Result<(), BudgetError> {
         if self.allowances.is_empty() || bytes == 0 {
             return Ok(());
         }

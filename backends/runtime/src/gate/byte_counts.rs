@@ -19,14 +19,14 @@ const SLICES: u64 = 100;
 
 /// A sliding-window counter. Times are in milliseconds, which in a file count from the Unix epoch.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Count {
+pub(crate) struct Count {
     pub total: u64,
     /// The first and the last moment of each slice, with its bytes.
     slices: VecDeque<(u64, u64, u64)>,
 }
 
 impl Count {
-    pub fn expire(&mut self, period: u64, now: u64) {
+    pub(crate) fn expire(&mut self, period: u64, now: u64) {
         while let Some((.., bytes)) = self.slices.pop_front_if(|(_, last, _)| now.saturating_sub(*last) >= period) {
             self.total = self.total.saturating_sub(bytes);
         }

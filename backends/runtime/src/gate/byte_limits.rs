@@ -10,12 +10,12 @@ use super::byte_counts::Store;
 use crate::monitor::MonitorError;
 use crate::system::sha256;
 
-pub struct ByteLimits {
+pub(crate) struct ByteLimits {
     pub(super) allowances: Vec<Allowance>,
     pub(super) store: Store,
 }
 
-pub struct Allowance {
+pub(crate) struct Allowance {
     pub(super) limit: LimitId,
     pub(super) bytes: u64,
     /// The key under which the limit's count is stored.

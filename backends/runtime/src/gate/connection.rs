@@ -15,12 +15,12 @@ use super::bodies::Outgoing;
 use super::state::{Client, Gate};
 use super::websocket::WebSocket;
 
-pub const WEBSOCKET: &str = "WEBSOCKET";
+pub(crate) const WEBSOCKET: &str = "WEBSOCKET";
 
 pub type Request = hyper::Request<Incoming>;
 pub type Response = hyper::Response<BoxBody<Bytes, hyper::Error>>;
 
-pub struct HttpConnection {
+pub(crate) struct HttpConnection {
     pub gate: Arc<Gate>,
     pub client: Arc<Client>,
     /// Inside a tunnel, where all requests go. Otherwise each request gives a whole URL, as to a proxy.
@@ -31,13 +31,13 @@ pub struct HttpConnection {
     pub upgraded: Mutex<Option<(OnUpgrade, Upgraded)>>,
 }
 
-pub enum Upgraded {
+pub(crate) enum Upgraded {
     Route(Box<Route>),
     WebSocket(WebSocket),
 }
 
 /// A connection to a server, kept for the client's next request.
-pub struct Upstream {
+pub(crate) struct Upstream {
     pub(super) origin: String,
     pub(super) address: u128,
     pub(super) sender: SendRequest<Outgoing>,

@@ -17,7 +17,7 @@ use crate::system::{SmallFileError, small_file};
 
 /// Why a credential's source gives no usable value. No message quotes the value.
 #[derive(Debug, thiserror::Error)]
-pub enum SecretError {
+pub(crate) enum SecretError {
     #[error("the variable {} is not set", quote(.0))]
     UnsetVariable(String),
     #[error(transparent)]
@@ -43,7 +43,7 @@ pub struct UnreadableCredential {
     source: SecretError,
 }
 
-pub struct Credentials {
+pub(crate) struct Credentials {
     /// Each secret with the index of its credential in the policy. The lock is held during a renewal, so that only one
     /// runs.
     pub secrets: Vec<(usize, Mutex<Secret>)>,
@@ -95,7 +95,7 @@ impl Secret {
         Ok(Self { value, since })
     }
 
-    pub fn has_expired(&self, credential: &Credential) -> bool {
+    pub(crate) fn has_expired(&self, credential: &Credential) -> bool {
         let age = self.since.0.elapsed().max(self.since.1.elapsed().unwrap_or_default());
         credential.lifetime_seconds.is_some_and(|seconds| age.as_secs() >= seconds)
     }

@@ -18,7 +18,7 @@ pub enum HostsFileError {
 
 /// Why an allowed request does not reach its server.
 #[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
+pub(crate) enum ConnectError {
     #[error("cannot resolve {}: {source}", quote(.name))]
     Resolve { name: String, source: io::Error },
     #[error("the name has no address")]

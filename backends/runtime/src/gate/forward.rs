@@ -37,7 +37,7 @@ enum ResponseError {
 }
 
 impl HttpConnection {
-    pub async fn forward(&self, http: Http, mut request: hyper::Request<Incoming>) -> Result<Response, Failure> {
+    pub(crate) async fn forward(&self, http: Http, mut request: hyper::Request<Incoming>) -> Result<Response, Failure> {
         let (gate, is_websocket) = (&self.gate, http.method == WEBSOCKET);
         let masker = gate.host_rules(&http.destination).has_credential.then(|| gate.credentials.masker.clone());
         let upgrade = is_websocket.then(|| hyper::upgrade::on(&mut request));

@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::limits::MAX_HEAD_BYTES;
 use super::sniffer::MAX_HEADERS;
 
-pub struct FramingGuard<S> {
+pub(crate) struct FramingGuard<S> {
     pub stream: S,
     /// Once set, no later request is taken.
     is_ambiguous: Arc<AtomicBool>,

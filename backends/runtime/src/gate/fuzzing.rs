@@ -17,7 +17,7 @@ use super::{sniffer, socks, websocket};
 const SECRET: &str = "tok/en+0123456789";
 static MASKER: LazyLock<Masker> = LazyLock::new(|| Masker::new(&[SECRET]).unwrap());
 
-pub const SEEDS: [&[u8]; 6] = [
+pub(crate) const SEEDS: [&[u8]; 6] = [
     b"client\nPOST http://a.example/ HTTP/1.1\r\nHost: a.example\r\nTransfer-Encoding: chunked\r\n\r\n1;a\r\nb\r\n0\r\nC: d\r\n\r\n\
       PUT / HTTP/1.1\r\nContent-Length: 2\r\n\r\nabCONNECT a.example:443 HTTP/1.1\r\n\r\n",
     b"client\n\x05\x01\x00\x05\x01\x00\x03\x09a.example\x01\xbb",
@@ -36,7 +36,7 @@ fn at_once<T>(reading: impl Future<Output = T>) -> T {
     }
 }
 
-pub fn read_client(bytes: &[u8]) {
+pub(crate) fn read_client(bytes: &[u8]) {
     sniffer::classify(bytes);
     if let Ok((_, target)) = at_once(socks::read_request(&mut tokio::io::join(bytes, Vec::new()))) {
         _ = Destination::parse(&target, 0);
@@ -50,7 +50,7 @@ pub fn read_client(bytes: &[u8]) {
     assert_eq!(is_ambiguous(1), is_ambiguous(bytes.len()), "the framing depends on how the bytes arrive");
 }
 
-pub fn read_server(bytes: &[u8]) {
+pub(crate) fn read_server(bytes: &[u8]) {
     _ = at_once(websocket::mask_messages(bytes, Vec::new(), &MASKER));
     for piece in [5, 300] {
         let mut masker = MASKER.clone();

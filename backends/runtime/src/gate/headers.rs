@@ -17,13 +17,13 @@ const HOP_BY_HOP: [&str; 8] = [
 ];
 
 /// The comma-separated items of a header, in lower case.
-pub fn header_words(headers: &HeaderMap, name: hyper::header::HeaderName) -> Vec<String> {
+pub(crate) fn header_words(headers: &HeaderMap, name: hyper::header::HeaderName) -> Vec<String> {
     let values =
         headers.get_all(name).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()).to_ascii_lowercase());
     values.flat_map(|value| value.split(',').map(|word| word.trim().to_owned()).collect::<Vec<_>>()).collect()
 }
 
-pub fn drop_hop_by_hop(headers: &mut HeaderMap) {
+pub(crate) fn drop_hop_by_hop(headers: &mut HeaderMap) {
     let named = header_words(headers, header::CONNECTION);
     let is_framing = |name: &&str| ["content-length", "transfer-encoding"].contains(name);
     for name in named.iter().map(String::as_str).filter(|name| !is_framing(name)).chain(HOP_BY_HOP) {
@@ -31,17 +31,17 @@ pub fn drop_hop_by_hop(headers: &mut HeaderMap) {
     }
 }
 
-pub fn upgrade_to_websocket(headers: &mut HeaderMap) {
+pub(crate) fn upgrade_to_websocket(headers: &mut HeaderMap) {
     headers.insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
     headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
 }
 
 /// RFC 9110, section 7.6.3.
-pub fn via(received: Version) -> HeaderValue {
+pub(crate) fn via(received: Version) -> HeaderValue {
     HeaderValue::from_static(if received == Version::HTTP_10 { "1.0 polc" } else { "1.1 polc" })
 }
 
-pub fn host_header(Http { scheme, destination, .. }: &Http) -> String {
+pub(crate) fn host_header(Http { scheme, destination, .. }: &Http) -> String {
     let port = (destination.port != scheme.default_port()).then(|| format!(":{}", destination.port));
     destination.host() + &port.unwrap_or_default()
 }

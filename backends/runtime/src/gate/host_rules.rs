@@ -17,7 +17,7 @@ const MAX_CACHED: usize = 4_096;
 const MAX_FORWARDED: usize = 64;
 
 #[derive(Clone, Copy)]
-pub struct HostRules {
+pub(crate) struct HostRules {
     pub has_grant: bool,
     pub has_http_grant: bool,
     /// Whether an `http` restriction or limit could apply, now or after some history.
@@ -31,7 +31,7 @@ pub struct HostRules {
 type Key = (Option<String>, u128, u16);
 
 #[derive(Default)]
-pub struct HostRulesCache(Mutex<HashMap<Key, HostRules>>);
+pub(crate) struct HostRulesCache(Mutex<HashMap<Key, HostRules>>);
 
 /// The request under each interpretation and alias of its path. A restriction applies if it matches any, and a
 /// credential only if it matches all.
@@ -59,7 +59,7 @@ fn has_methods(selector: &Selector) -> bool {
 }
 
 /// The rules on connections and HTTP requests that have a condition.
-pub fn conditional_rules(policy: &Policy, scope: Scope) -> Vec<RuleId> {
+pub(crate) fn conditional_rules(policy: &Policy, scope: Scope) -> Vec<RuleId> {
     let is_conditional =
         |rule: &Rule| rule.condition.is_some() && scope.includes(rule.block) && rule.selector.concerns(Verb::Http);
     policy.rules.iter_enumerated().filter(|(_, rule)| is_conditional(rule)).map(|(id, _)| id).collect()
@@ -83,7 +83,7 @@ pub fn can_ask(policy: &Policy, scope: Scope) -> bool {
     rules(policy, scope).any(|rule| rule.approver.is_some())
 }
 
-pub fn may_inspect(policy: &Policy, scope: Scope) -> bool {
+pub(crate) fn may_inspect(policy: &Policy, scope: Scope) -> bool {
     let mut about_requests =
         grants(policy, scope).filter(is_http).chain(http_restrictions(policy, scope)).chain(credentials(policy, scope));
     grants_any(policy, scope) && about_requests.next().is_some()
@@ -117,7 +117,7 @@ impl HostRulesCache {
 }
 
 /// Whether a WebSocket's opening request would get around a rule on `GET`, with no grant that names it.
-pub fn is_restricted_as_get(policy: &Policy, scope: Scope, request: &Request) -> bool {
+pub(crate) fn is_restricted_as_get(policy: &Policy, scope: Scope, request: &Request) -> bool {
     let interpretations = interpretations(request);
     let is_avoided = |restriction: &Selector| {
         let holds = |point: &Point| restriction.region(Verb::Http).contains(point);
@@ -131,7 +131,7 @@ pub fn is_restricted_as_get(policy: &Policy, scope: Scope, request: &Request) ->
 }
 
 /// For each grant with `at` that could hold a request, an address at which it does.
-pub fn granted_addresses(policy: &Policy, scope: Scope, request: &Request) -> Vec<u128> {
+pub(crate) fn granted_addresses(policy: &Policy, scope: Scope, request: &Request) -> Vec<u128> {
     let Some(point) = request.destination().map(host_point) else { return Vec::new() };
     let has_at = |grant: &&Selector| grant.patterns.iter().filter_map(Pattern::endpoint).any(|it| it.at.is_some());
     let always = rules(policy, scope).filter(|rule| rule.effect == Effect::Deny && rule.condition.is_none());

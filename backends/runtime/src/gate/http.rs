@@ -103,7 +103,7 @@ pub async fn serve<S: AsyncRead + AsyncWrite + Unpin + Send + 'static>(
 }
 
 /// Answers the first request with this refusal, which closes the connection.
-pub async fn serve_refusal(stream: impl AsyncRead + AsyncWrite + Unpin, failure: Failure) {
+pub(crate) async fn serve_refusal(stream: impl AsyncRead + AsyncWrite + Unpin, failure: Failure) {
     let service = hyper::service::service_fn(|_| std::future::ready(Ok::<_, Infallible>(refusal(failure.clone()))));
     let mut builder = hyper::server::conn::http1::Builder::new();
     _ = builder.max_header_size(MAX_HEAD_BYTES).serve_connection(TokioIo::new(stream), service).await;

@@ -25,7 +25,7 @@ use crate::monitor::MonitorError;
 const RENEWAL_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
-pub enum InjectionError {
+pub(crate) enum InjectionError {
     #[error("the credential `{name}` has expired, and {source}")]
     Expired { name: String, source: SecretError },
     #[error("the credential `{name}` does not fit a header")]

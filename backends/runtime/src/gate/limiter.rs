@@ -16,7 +16,7 @@ const MAX_CONNECTIONS: u64 = 32_768;
 const SPARE_DESCRIPTORS: u64 = 200;
 
 #[derive(Clone)]
-pub struct ConnectionLimiter(Arc<Mutex<LimiterState>>);
+pub(crate) struct ConnectionLimiter(Arc<Mutex<LimiterState>>);
 
 #[derive(Default)]
 struct LimiterState {
@@ -29,7 +29,7 @@ struct LimiterState {
 }
 
 /// A connection's share of the capacity, which is released when this is dropped.
-pub struct Permit {
+pub(crate) struct Permit {
     limiter: ConnectionLimiter,
     number: u64,
     peer: IpAddr,
@@ -43,7 +43,7 @@ impl ConnectionLimiter {
     }
 
     /// Spawns the task for a connection, unless the gate is full and no connection can be evicted.
-    pub fn admit<W: Future<Output = ()> + Send + 'static>(&self, peer: IpAddr, work: impl FnOnce(Permit) -> W) {
+    pub(crate) fn admit<W: Future<Output = ()> + Send + 'static>(&self, peer: IpAddr, work: impl FnOnce(Permit) -> W) {
         let mut state = locked(&self.0);
         let own = state.by_peer.get(&peer).copied().unwrap_or(0);
         let is_full = state.present >= state.capacity || own >= state.capacity * 3 / 4;

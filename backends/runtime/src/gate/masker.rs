@@ -12,7 +12,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex_automata::meta::Regex;
 
-pub const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(crate) const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// A shorter piece of base64 would also match other text.
 const SHORTEST_PART: usize = 6;
 /// No spelling of a secret is more than this many times as long as the secret.
@@ -73,7 +73,7 @@ fn encoded(text: &str) -> impl Iterator<Item = String> {
 
 /// Each clone masks a stream of its own. All clones share the secrets, including those that are added later.
 #[derive(Clone, Default)]
-pub struct Masker {
+pub(crate) struct Masker {
     secrets: Arc<RwLock<Secrets>>,
     held: Vec<u8>,
 }
@@ -123,7 +123,7 @@ impl Masker {
         Ok(())
     }
 
-    pub fn has_secrets(&self) -> bool {
+    pub(crate) fn has_secrets(&self) -> bool {
         self.secrets().pattern.is_some()
     }
 
@@ -132,7 +132,7 @@ impl Masker {
         self.secrets().pattern.iter().flat_map(|pattern| pattern.find_iter(bytes)).map(|found| found.range()).collect()
     }
 
-    pub fn masked(&self, bytes: &[u8]) -> Vec<u8> {
+    pub(crate) fn masked(&self, bytes: &[u8]) -> Vec<u8> {
         let mut masked = bytes.to_vec();
         for secret in self.find(bytes) {
             masked[secret].fill(b'*');
@@ -141,7 +141,7 @@ impl Masker {
     }
 
     /// Whether lower-cased text, such as a header's name, holds a secret.
-    pub fn is_in_lower_case(&self, lowered: &str) -> bool {
+    pub(crate) fn is_in_lower_case(&self, lowered: &str) -> bool {
         self.secrets().values.values().flatten().any(|secret| lowered.contains(&secret.to_ascii_lowercase()))
     }
 
@@ -165,7 +165,7 @@ impl Masker {
         masked
     }
 
-    pub fn holds_nothing(&self) -> bool {
+    pub(crate) fn holds_nothing(&self) -> bool {
         self.held.is_empty()
     }
 

@@ -23,7 +23,7 @@ fn compiled(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 
-pub struct MethodField {
+pub(crate) struct MethodField {
     pattern: &'static Regex,
     latest: Vec<u8>,
 }
@@ -43,7 +43,7 @@ impl MethodField {
     }
 
     /// Takes the body's next bytes, and says why they may not be sent.
-    pub fn objection(&mut self, bytes: &[u8]) -> Option<String> {
+    pub(crate) fn objection(&mut self, bytes: &[u8]) -> Option<String> {
         self.latest.extend_from_slice(bytes);
         let is_found = self.pattern.is_match(&self.latest);
         self.latest.drain(..self.latest.len().saturating_sub(OVERLAP));

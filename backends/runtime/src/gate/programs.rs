@@ -12,7 +12,7 @@ use crate::system::parent_and_start;
 
 const MAX_ANCESTORS: usize = 256;
 
-pub struct ProgramFinder {
+pub(crate) struct ProgramFinder {
     /// The sandbox's /proc.
     processes: File,
     /// For a real path, the links to it that the policy names.

@@ -16,7 +16,7 @@ use crate::monitor::{Citation, Reply, Transaction};
 /// How often an idle connection is decided again.
 const INTERVAL: Duration = Duration::from_secs(1);
 
-pub struct Recheck {
+pub(crate) struct Recheck {
     request: Request,
     /// Whether a rule that may concern the request reads history.
     reads_history: bool,
@@ -57,12 +57,12 @@ impl Recheck {
     }
 
     /// Why nothing more may be sent. Nothing is evaluated unless history has grown since the last decision.
-    pub fn objection(&self, gate: &Gate) -> Option<String> {
+    pub(crate) fn objection(&self, gate: &Gate) -> Option<String> {
         if self.reads_history { self.decide(gate, false) } else { None }
     }
 
     /// Completes, always with an error, once the request would be refused.
-    pub async fn refusal(&self, gate: &Gate) -> io::Result<Infallible> {
+    pub(crate) async fn refusal(&self, gate: &Gate) -> io::Result<Infallible> {
         if !self.reads_history && !self.reads_clock {
             return std::future::pending().await;
         }

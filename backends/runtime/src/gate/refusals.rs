@@ -11,7 +11,7 @@ use super::state::Gate;
 use crate::system::locked;
 
 #[derive(Clone)]
-pub struct Failure {
+pub(crate) struct Failure {
     pub status: StatusCode,
     pub reason: String,
 }

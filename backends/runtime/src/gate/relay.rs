@@ -20,15 +20,15 @@ thread_local! {
 }
 
 /// A connection whose first bytes can be read once more.
-pub type Rewound = Join<Chain<Cursor<Vec<u8>>, OwnedReadHalf>, OwnedWriteHalf>;
+pub(crate) type Rewound = Join<Chain<Cursor<Vec<u8>>, OwnedReadHalf>, OwnedWriteHalf>;
 
-pub fn rewind(stream: TcpStream, received: Vec<u8>) -> Rewound {
+pub(crate) fn rewind(stream: TcpStream, received: Vec<u8>) -> Rewound {
     let (reader, writer) = stream.into_split();
     tokio::io::join(Cursor::new(received).chain(reader), writer)
 }
 
 /// Undoes [`rewind`]. The first bytes that have not been read again are added to `early`.
-pub fn unwind(stream: Rewound, early: &mut Vec<u8>) -> io::Result<TcpStream> {
+pub(crate) fn unwind(stream: Rewound, early: &mut Vec<u8>) -> io::Result<TcpStream> {
     let (reader, writer) = stream.into_inner();
     let (mut received, reader) = reader.into_inner();
     io::Read::read_to_end(&mut received, early)?;
@@ -52,13 +52,13 @@ async fn receive<T>(
     .await
 }
 
-pub async fn first_bytes(from: &mut ReadHalf<'_>) -> io::Result<Vec<u8>> {
+pub(crate) async fn first_bytes(from: &mut ReadHalf<'_>) -> io::Result<Vec<u8>> {
     receive(from, FIRST_BYTES, |bytes| Ok(bytes.to_vec())).await
 }
 
 /// Copies one direction to its end. `may_send` checks the bytes before they are sent. The two directions share
 /// `has_one_ended`: the direction that ends last skips `shutdown`, since the sockets are about to be closed.
-pub async fn pump(
+pub(crate) async fn pump(
     mut from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,
     has_one_ended: &AtomicBool,

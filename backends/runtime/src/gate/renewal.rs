@@ -13,7 +13,7 @@ use crate::paths;
 
 /// Why an expired credential is not read again.
 #[derive(Debug, thiserror::Error)]
-pub enum RenewalError {
+pub(crate) enum RenewalError {
     #[error("a variable cannot be read again; restart polc")]
     Variable,
     #[error("its command takes too long")]
@@ -33,7 +33,11 @@ pub enum RenewalError {
 /// The directory to start the command in. That is not the current directory if the sandbox can write there, since
 /// programs such as `make` and `git` run what they find in theirs. Fails if the command names a file that the sandbox
 /// can write, or if it is not known where the sandbox can write.
-pub fn safe_directory(command: &str, policy: &Policy, unset_params: &[&str]) -> Result<&'static str, RenewalError> {
+pub(crate) fn safe_directory(
+    command: &str,
+    policy: &Policy,
+    unset_params: &[&str],
+) -> Result<&'static str, RenewalError> {
     let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow && rule.selector.concerns(Verb::Write));
     let writable = Region::any(grants.clone().map(|grant| grant.selector.region(Verb::Write).clone()));
     let is_writable = |path: &Path| {

@@ -7,10 +7,10 @@ const METHODS: [&str; 9] = ["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "
 const TLS: [u8; 2] = [0x16, 0x03];
 /// What cleartext HTTP/2 starts with: RFC 9113, section 3.4.
 const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-pub const MAX_HEADERS: usize = 100;
+pub(crate) const MAX_HEADERS: usize = 100;
 
 #[derive(Debug, PartialEq)]
-pub enum Protocol {
+pub(crate) enum Protocol {
     Tls(Option<String>),
     /// With each host that the request names.
     Http(Vec<String>),
@@ -70,7 +70,7 @@ fn first_line(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// Follows the first line of a connection that was classified as another protocol, whose client may be waiting for an
 /// answer. The line may also be a request line with an unusual method that comes in pieces, and then its Host header
 /// would go unchecked.
-pub struct FirstLine {
+pub(crate) struct FirstLine {
     /// The line's latest bytes, until it has ended.
     latest: Option<Vec<u8>>,
 }
@@ -81,7 +81,7 @@ impl FirstLine {
     }
 
     /// Takes the connection's next bytes, and says whether the line has come to a word that starts with `HTTP/`.
-    pub fn turns_out_http(&mut self, bytes: &[u8]) -> bool {
+    pub(crate) fn turns_out_http(&mut self, bytes: &[u8]) -> bool {
         const VERSION: &[u8] = b" HTTP/";
         let Some(latest) = &mut self.latest else { return false };
         for &byte in bytes {

@@ -14,9 +14,9 @@ use super::limits::HANDSHAKE_TIMEOUT;
 use super::relay::Rewound;
 use super::state::{Client, Gate};
 
-pub const VERSION: u8 = 5;
+pub(crate) const VERSION: u8 = 5;
 const NO_AUTHENTICATION: u8 = 0;
-pub const NO_ACCEPTABLE_METHOD: u8 = 0xff;
+pub(crate) const NO_ACCEPTABLE_METHOD: u8 = 0xff;
 const CONNECT: u8 = 1;
 const IPV4: u8 = 1;
 const NAME: u8 = 3;
@@ -46,7 +46,7 @@ async fn answer(stream: &mut (impl AsyncWrite + Unpin), reply: Reply) -> io::Res
 }
 
 /// Reads the handshake and the request. Returns the command, and its `HOST:PORT`.
-pub async fn read_request(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<(u8, String)> {
+pub(crate) async fn read_request(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<(u8, String)> {
     stream.read_u8().await?;
     if !counted(stream).await?.contains(&NO_AUTHENTICATION) {
         stream.write_all(&[VERSION, NO_ACCEPTABLE_METHOD]).await?;
@@ -72,7 +72,7 @@ pub async fn read_request(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) ->
 
 /// Serves a SOCKS handshake. The protocol cannot carry the reason for a refusal, so that goes only to the log and the
 /// summary.
-pub async fn negotiate(gate: &Gate, client: &Client, stream: &mut Rewound) -> io::Result<Option<Route>> {
+pub(crate) async fn negotiate(gate: &Gate, client: &Client, stream: &mut Rewound) -> io::Result<Option<Route>> {
     let (command, target) = tokio::time::timeout(HANDSHAKE_TIMEOUT, read_request(stream)).await??;
     let refuse = |reply, reason: &dyn Display| {
         gate.refuse(StatusCode::BAD_REQUEST, &format!("SOCKS to {}", quote(&target)), reason);

@@ -71,7 +71,7 @@ pub struct Gate {
     pub(super) ids: (String, AtomicU64),
 }
 
-pub struct Client {
+pub(crate) struct Client {
     /// The program that connected and its ancestors, under each name that they have.
     pub(super) programs: Vec<String>,
     pub(super) permit: Permit,

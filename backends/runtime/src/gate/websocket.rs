@@ -20,7 +20,7 @@ const CONTROL: u8 = 0x08;
 const LENGTH_IN_TWO_BYTES: u8 = 126;
 const LENGTH_IN_EIGHT_BYTES: u8 = 127;
 
-pub struct WebSocket {
+pub(crate) struct WebSocket {
     pub server: OnUpgrade,
     pub what: String,
     pub budget: ByteBudget,
@@ -29,7 +29,12 @@ pub struct WebSocket {
 }
 
 impl WebSocket {
-    pub async fn relay(mut self, gate: &Gate, client: impl AsyncRead + AsyncWrite, early: Vec<u8>) -> io::Result<()> {
+    pub(crate) async fn relay(
+        mut self,
+        gate: &Gate,
+        client: impl AsyncRead + AsyncWrite,
+        early: Vec<u8>,
+    ) -> io::Result<()> {
         let server = TokioIo::new(self.server.await.map_err(io::Error::other)?);
         let ((from_client, mut to_client), (mut from_server, mut to_server)) =
             (tokio::io::split(client), tokio::io::split(server));
@@ -61,7 +66,7 @@ impl WebSocket {
 }
 
 /// Each message is passed on as one frame, since a secret could lie across two.
-pub async fn mask_messages(
+pub(crate) async fn mask_messages(
     mut from: impl AsyncRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     masker: &Masker,

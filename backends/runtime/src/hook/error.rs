@@ -31,7 +31,7 @@ pub enum HookError {
 
 /// Why a call is denied whatever the rules say: the files that it would touch cannot be told, or are polc's own.
 #[derive(Debug, thiserror::Error)]
-pub enum UnsafeCall {
+pub(crate) enum UnsafeCall {
     #[error(transparent)]
     Path(#[from] PathError),
     #[error(transparent)]

@@ -22,7 +22,7 @@ const HEADERS: [(&str, &[Verb]); 4] = [
 const PROGRAMS: [&str; 2] = ["apply_patch", "applypatch"];
 const MOVE: &str = "*** Move to:";
 
-pub fn text_argument(call: &Event, key: &str) -> Option<String> {
+pub(crate) fn text_argument(call: &Event, key: &str) -> Option<String> {
     match exact(call.args.as_deref()?).ok()?.field(key)? {
         Value::Text(text) => Some(text.to_string()),
         _ => None,
@@ -38,7 +38,7 @@ pub fn plain(name: &str) -> Result<&str, UnsafeCall> {
 }
 
 /// Codex applies a patch itself if a command is `apply_patch <<END`, and otherwise offers `apply_patch` as a program.
-pub fn complete_command(event: &mut Event) -> Result<(), UnsafeCall> {
+pub(crate) fn complete_command(event: &mut Event) -> Result<(), UnsafeCall> {
     let command = text_argument(event, "command").unwrap_or_default();
     let has_patch = command.contains("*** Begin Patch") && PROGRAMS.iter().any(|name| command.contains(name));
     if !has_patch && !runs_patch_program(&command) {

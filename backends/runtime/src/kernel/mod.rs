@@ -2,10 +2,10 @@
 
 #![allow(unsafe_code)]
 
-pub mod mounts;
-pub mod notify;
+pub(crate) mod mounts;
+pub(crate) mod notify;
 pub mod process;
-pub mod signals;
+pub(crate) mod signals;
 
 use std::ffi::CString;
 use std::fs::File;
@@ -28,7 +28,7 @@ unsafe fn opened(result: libc::c_long) -> io::Result<File> {
     checked(result).map(|descriptor| unsafe { File::from_raw_fd(descriptor as RawFd) })
 }
 
-pub fn landlock_abi() -> io::Result<u8> {
+pub(crate) fn landlock_abi() -> io::Result<u8> {
     const LANDLOCK_CREATE_RULESET_VERSION: libc::c_uint = 1;
     // SAFETY: with this flag the call takes a null pointer and a size of 0, and only returns a number.
     let abi = unsafe {
@@ -55,12 +55,12 @@ fn open_directly(path: &Path, flags: libc::c_int) -> io::Result<File> {
 }
 
 /// An `O_PATH` descriptor for the path, or ELOOP if any component is a symbolic link.
-pub fn open_without_links(path: impl AsRef<Path>) -> io::Result<File> {
+pub(crate) fn open_without_links(path: impl AsRef<Path>) -> io::Result<File> {
     open_directly(path.as_ref(), libc::O_PATH)
 }
 
 /// Like [`open_without_links`], but a link in the last component is opened itself.
-pub fn open_entry(path: impl AsRef<Path>) -> io::Result<File> {
+pub(crate) fn open_entry(path: impl AsRef<Path>) -> io::Result<File> {
     open_directly(path.as_ref(), libc::O_PATH | libc::O_NOFOLLOW)
 }
 
@@ -81,7 +81,7 @@ fn attribute(path: &Path, name: &std::ffi::CStr, most: usize) -> io::Result<Vec<
 }
 
 /// Whether a directory in the upper layer of an overlay hides all that is beneath it in the lower.
-pub fn is_opaque(directory: &Path) -> io::Result<bool> {
+pub(crate) fn is_opaque(directory: &Path) -> io::Result<bool> {
     Ok(attribute(directory, c"user.overlay.opaque", 1)? == b"y")
 }
 
@@ -92,7 +92,7 @@ pub fn access_list(file: &Path) -> io::Result<Vec<u8>> {
         .or_else(|error| if error.raw_os_error() == Some(libc::EOPNOTSUPP) { Ok(Vec::new()) } else { Err(error) })
 }
 
-pub fn bring_up_loopback() -> io::Result<()> {
+pub(crate) fn bring_up_loopback() -> io::Result<()> {
     let socket = std::os::unix::net::UnixDatagram::unbound()?;
     // SAFETY: all zeros is a valid `ifreq`.
     let mut request: libc::ifreq = unsafe { std::mem::zeroed() };

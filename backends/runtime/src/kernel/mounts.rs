@@ -16,7 +16,7 @@ pub fn copy(source: &File) -> io::Result<File> {
 }
 
 /// Sets `MOUNT_ATTR_*` flags on a mount and all beneath it.
-pub fn restrict(mount: &File, flags: u64) -> io::Result<()> {
+pub(crate) fn restrict(mount: &File, flags: u64) -> io::Result<()> {
     // `struct mount_attr`: to set, to clear, propagation, user namespace.
     let change: [u64; 4] = [flags, 0, 0, 0];
     // SAFETY: the path is a C string, and the size is that of `change`.
@@ -33,7 +33,7 @@ pub fn restrict(mount: &File, flags: u64) -> io::Result<()> {
     checked(result).map(drop)
 }
 
-pub fn attach(mount: &File, onto: &File) -> io::Result<()> {
+pub(crate) fn attach(mount: &File, onto: &File) -> io::Result<()> {
     let (empty, flags) = (c"".as_ptr(), libc::MOVE_MOUNT_F_EMPTY_PATH | libc::MOVE_MOUNT_T_EMPTY_PATH);
     // SAFETY: both paths are C strings.
     checked(unsafe { libc::syscall(libc::SYS_move_mount, mount.as_raw_fd(), empty, onto.as_raw_fd(), empty, flags) })

@@ -14,7 +14,7 @@ const SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP: libc::c_ulong = 1;
 pub type Notification = libc::seccomp_notif;
 
 /// Loads a filter for the calling thread, and returns the descriptor of its listener.
-pub fn load_filter(filter: &[u8]) -> io::Result<RawFd> {
+pub(crate) fn load_filter(filter: &[u8]) -> io::Result<RawFd> {
     // Since Linux 5.19, only a fatal signal ends the wait for a call that the supervisor has taken on.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
     match super::process::load_filter(filter, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV) {
@@ -55,7 +55,7 @@ impl Listener {
     }
 
     /// Whether the caller still waits.
-    pub fn is_waiting(&self, id: u64) -> bool {
+    pub(crate) fn is_waiting(&self, id: u64) -> bool {
         // SAFETY: this request reads a `u64`.
         unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0 }
     }
@@ -72,7 +72,7 @@ impl Listener {
     }
 
     /// Lets the kernel run the call itself. The kernel reads the arguments from the caller's memory again.
-    pub fn let_continue(&self, id: u64) {
+    pub(crate) fn let_continue(&self, id: u64) {
         self.send(libc::seccomp_notif_resp {
             id,
             val: 0,
@@ -86,7 +86,7 @@ impl Listener {
     ///
     /// `SECCOMP_ADDFD_FLAG_SEND` would let the caller go on while this process still has the file open. The caller's
     /// `close` would then release no lock, and a program that it has just written would be busy.
-    pub fn add_file(&self, id: u64, file: &OwnedFd, closes_on_exec: bool) -> io::Result<i64> {
+    pub(crate) fn add_file(&self, id: u64, file: &OwnedFd, closes_on_exec: bool) -> io::Result<i64> {
         let newfd_flags = if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
         let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd: file.as_raw_fd() as u32, newfd: 0, newfd_flags };
         // SAFETY: this request reads a `seccomp_notif_addfd`.
@@ -95,7 +95,7 @@ impl Listener {
 }
 
 /// A copy of another process's descriptor.
-pub fn copy_descriptor(process: i32, number: RawFd) -> io::Result<OwnedFd> {
+pub(crate) fn copy_descriptor(process: i32, number: RawFd) -> io::Result<OwnedFd> {
     // SAFETY: neither call takes a pointer, and each gives a new descriptor.
     unsafe {
         let handle = super::opened(libc::syscall(libc::SYS_pidfd_open, process, 0))?;

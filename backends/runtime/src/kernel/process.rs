@@ -15,7 +15,7 @@ use super::checked;
 
 /// Runs `work` in a forked child, in these new namespaces, with only these descriptors beside the standard three. The
 /// child has one thread and may allocate, so every other thread of this process must be idle.
-pub fn fork(namespaces: CloneFlags, mut kept: Vec<RawFd>, work: impl FnOnce()) -> io::Result<Pid> {
+pub(crate) fn fork(namespaces: CloneFlags, mut kept: Vec<RawFd>, work: impl FnOnce()) -> io::Result<Pid> {
     let flags = (namespaces.bits() | libc::SIGCHLD) as libc::c_ulong;
     // SAFETY: with no stack given this is a fork, and the copy never returns to code that owns what it closes.
     unsafe {
@@ -37,7 +37,7 @@ pub fn fork(namespaces: CloneFlags, mut kept: Vec<RawFd>, work: impl FnOnce()) -
 }
 
 /// The descriptors beyond the standard three that polc inherited. Those that polc opens itself are all close-on-exec.
-pub fn inherited_descriptors() -> io::Result<Vec<RawFd>> {
+pub(crate) fn inherited_descriptors() -> io::Result<Vec<RawFd>> {
     let names = crate::system::file_names("/proc/self/fd".as_ref())?;
     // SAFETY: this request takes no pointer, and fails for a descriptor that is not open.
     let is_inherited = |number: &RawFd| *number > 2 && unsafe { libc::fcntl(*number, libc::F_GETFD) } == 0;
@@ -46,7 +46,7 @@ pub fn inherited_descriptors() -> io::Result<Vec<RawFd>> {
 
 /// Runs `work` in a child that shares this process's memory and descriptors, as vfork(2) does. Returns once the child
 /// has executed a program or ended.
-pub fn start_sharing_memory(mut work: impl FnMut()) -> io::Result<Pid> {
+pub(crate) fn start_sharing_memory(mut work: impl FnMut()) -> io::Result<Pid> {
     let mut stack = vec![0; 1 << 20];
     let work = Box::new(|| {
         work();
@@ -59,7 +59,7 @@ pub fn start_sharing_memory(mut work: impl FnMut()) -> io::Result<Pid> {
 }
 
 /// The status of a child that has ended or stopped, as waitpid(2) gives it. `nix` knows no real-time signals.
-pub fn reap(waits: bool) -> Option<(Pid, libc::c_int)> {
+pub(crate) fn reap(waits: bool) -> Option<(Pid, libc::c_int)> {
     let (mut status, flags) = (0, libc::__WALL | if waits { 0 } else { libc::WNOHANG | libc::WUNTRACED });
     // SAFETY: the pointer is to a live integer.
     let child = unsafe { libc::waitpid(-1, &mut status, flags) };
@@ -68,7 +68,7 @@ pub fn reap(waits: bool) -> Option<(Pid, libc::c_int)> {
 
 /// Changes the ids of the calling thread alone. The C library's wrappers would look for threads that a forked child
 /// lacks.
-pub fn change_account(uid: u32, gid: u32) -> io::Result<()> {
+pub(crate) fn change_account(uid: u32, gid: u32) -> io::Result<()> {
     // SAFETY: the one pointer is to a list of no groups.
     unsafe {
         checked(libc::syscall(libc::SYS_setgroups, 0_usize, std::ptr::null::<libc::gid_t>()))?;
@@ -78,7 +78,7 @@ pub fn change_account(uid: u32, gid: u32) -> io::Result<()> {
 }
 
 /// Empties the capability bounding set, so that not even root gains a capability by executing a program.
-pub fn empty_bounding_set() -> io::Result<()> {
+pub(crate) fn empty_bounding_set() -> io::Result<()> {
     // SAFETY: this option takes no pointers.
     let drop_one =
         |capability: libc::c_ulong| checked(unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0, 0, 0) });
@@ -89,7 +89,7 @@ pub fn empty_bounding_set() -> io::Result<()> {
 }
 
 /// Drops all capabilities but those in `kept`, a bit mask over the first 32.
-pub fn drop_capabilities(kept: u32) -> io::Result<()> {
+pub(crate) fn drop_capabilities(kept: u32) -> io::Result<()> {
     const LINUX_CAPABILITY_VERSION_3: u32 = 0x2008_0522;
     let (header, mut sets) = ([LINUX_CAPABILITY_VERSION_3, 0], [0_u32; 6]);
     // SAFETY: this version takes a header of two words, and two sets of three: effective, permitted and inheritable.
@@ -100,7 +100,7 @@ pub fn drop_capabilities(kept: u32) -> io::Result<()> {
 }
 
 /// Loads a seccomp filter, and returns what seccomp(2) returns for these flags.
-pub fn load_filter(filter: &[u8], flags: libc::c_ulong) -> io::Result<RawFd> {
+pub(crate) fn load_filter(filter: &[u8], flags: libc::c_ulong) -> io::Result<RawFd> {
     let length = u16::try_from(filter.len() / size_of::<libc::sock_filter>());
     let length = length.map_err(|_| io::Error::from_raw_os_error(libc::EINVAL))?;
     let program = libc::sock_fprog { len: length, filter: filter.as_ptr().cast_mut().cast() };
@@ -111,7 +111,7 @@ pub fn load_filter(filter: &[u8], flags: libc::c_ulong) -> io::Result<RawFd> {
 
 /// Loads the filter as the last step before `execve`, so that the filter need not allow polc's own calls. `on_refusal`
 /// maps the error if the kernel rejects the filter.
-pub fn filter_on_exec(command: &mut Command, filter: Vec<u8>, on_refusal: fn(io::Error) -> io::Error) {
+pub(crate) fn filter_on_exec(command: &mut Command, filter: Vec<u8>, on_refusal: fn(io::Error) -> io::Error) {
     // SAFETY: the command is started by `exec`, without a fork, so the closure runs in an ordinary process.
     unsafe { command.pre_exec(move || load_filter(&filter, 0).map(drop).map_err(on_refusal)) };
 }
@@ -134,7 +134,7 @@ impl<'a> Program<'a> {
     }
 
     /// Searches this process's PATH, and returns only on failure.
-    pub fn execute(&self) -> io::Error {
+    pub(crate) fn execute(&self) -> io::Error {
         // SAFETY: each list ends with a null pointer, and its strings outlive `self`.
         unsafe { libc::execvpe(self.name.as_ptr(), self.lists[0].as_ptr(), self.lists[1].as_ptr()) };
         io::Error::last_os_error()

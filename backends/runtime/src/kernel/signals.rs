@@ -17,7 +17,7 @@ extern "C" fn write_number(signal: libc::c_int) {
 }
 
 /// Installs a handler that writes the signal's number to the pipe, which must stay open until the signal is [`reset`].
-pub fn forward(signal: Signal, pipe: RawFd) {
+pub(crate) fn forward(signal: Signal, pipe: RawFd) {
     PIPE.store(pipe, Ordering::Relaxed);
     // SAFETY: the handler only writes.
     _ = unsafe {
@@ -26,25 +26,25 @@ pub fn forward(signal: Signal, pipe: RawFd) {
 }
 
 /// Installs a handler so that [`interrupt`] makes a blocking call of this thread fail with EINTR.
-pub fn allow_interruption() {
+pub(crate) fn allow_interruption() {
     extern "C" fn do_nothing(_: libc::c_int) {}
     let action = SigAction::new(SigHandler::Handler(do_nothing), SaFlags::empty(), SigSet::empty());
     // SAFETY: the handler does nothing.
     _ = unsafe { sigaction(Signal::SIGURG, &action) }.and_then(|_| SigSet::from(Signal::SIGURG).thread_unblock());
 }
 
-pub fn interrupt(thread: &std::thread::JoinHandle<()>) {
+pub(crate) fn interrupt(thread: &std::thread::JoinHandle<()>) {
     // SAFETY: a thread's id is valid for as long as there is a handle to join it with.
     unsafe { libc::pthread_kill(thread.as_pthread_t() as libc::pthread_t, libc::SIGURG) };
 }
 
-pub fn reset(signal: libc::c_int) {
+pub(crate) fn reset(signal: libc::c_int) {
     // SAFETY: the default action runs no code of this program.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
 /// Takes the signal's default action.
-pub fn take_default_action(signal: libc::c_int) {
+pub(crate) fn take_default_action(signal: libc::c_int) {
     reset(signal);
     _ = SigSet::all().thread_unblock();
     // SAFETY: this takes no pointers.

@@ -14,10 +14,10 @@ use crate::approvals::{Ballot, POLL_INTERVAL, Person};
 use crate::monitor::{ABANDONED, MonitorError, Reply};
 use crate::system;
 
-pub const INPUT_KEY: &str = "polc_approval";
+pub(crate) const INPUT_KEY: &str = "polc_approval";
 
 /// A client that names no mode has the form mode alone.
-pub fn shows_forms(capabilities: &Object) -> bool {
+pub(crate) fn shows_forms(capabilities: &Object) -> bool {
     capabilities.get::<Object>("elicitation").is_some_and(|modes| modes.0.is_empty() || modes.has("form"))
 }
 

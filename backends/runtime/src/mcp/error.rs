@@ -52,7 +52,7 @@ pub enum PeerError {
 
 /// Why a line of the client is not taken as a message.
 #[derive(Debug, thiserror::Error)]
-pub enum InvalidMessage {
+pub(crate) enum InvalidMessage {
     #[error(transparent)]
     Line(#[from] LineError),
     #[error("this is not JSON")]
@@ -139,7 +139,7 @@ pub enum Denial {
 
 /// Why a line of the server is dropped. No message quotes the line, which could hold a secret.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-pub enum UnreadableLine {
+pub(crate) enum UnreadableLine {
     #[error(transparent)]
     Line(#[from] LineError),
     #[error("it is not valid JSON at column {column}")]
@@ -150,7 +150,7 @@ pub enum UnreadableLine {
 
 /// Why a response of the server is withheld from the client.
 #[derive(Debug, thiserror::Error)]
-pub enum ResponseError {
+pub(crate) enum ResponseError {
     #[error(transparent)]
     Denied(#[from] Denial),
     #[error(transparent)]
@@ -175,7 +175,7 @@ pub enum ResponseError {
 
 /// Why the client gets an error instead of the server's response.
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum NoResponse {
+pub(crate) enum NoResponse {
     #[error("the server has ended")]
     ServerEnded,
     #[error("the server's message cannot be read: {0}")]

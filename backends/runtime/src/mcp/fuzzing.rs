@@ -12,7 +12,7 @@ use super::secrets::Secrets;
 use crate::monitor::SharedMonitor;
 use crate::paths::Protected;
 
-pub const CONVERSATION: &str = r#"{"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"capabilities": {"elicitation": {}}}}
+pub(crate) const CONVERSATION: &str = r#"{"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"capabilities": {"elicitation": {}}}}
 <{"id": 0, "result": {"capabilities": {"tasks": {}}}}
 {"id": "a", "method": "tools/list"}
 <{"id": "a", "result": {"tools": [{"name": "look"}, {"name": "b"}], "cacheScope": "public"}}

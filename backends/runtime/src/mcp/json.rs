@@ -12,23 +12,23 @@ use serde_json::value::RawValue;
 
 use crate::monitor::{exact, raw};
 
-pub const PARSE_ERROR: i32 = -32_700;
-pub const INVALID_REQUEST: i32 = -32_600;
-pub const METHOD_NOT_FOUND: i32 = -32_601;
-pub const INTERNAL_ERROR: i32 = -32_603;
+pub(crate) const PARSE_ERROR: i32 = -32_700;
+pub(crate) const INVALID_REQUEST: i32 = -32_600;
+pub(crate) const METHOD_NOT_FOUND: i32 = -32_601;
+pub(crate) const INTERNAL_ERROR: i32 = -32_603;
 /// From the range that JSON-RPC leaves to applications.
-pub const REFUSED: i32 = 403;
+pub(crate) const REFUSED: i32 = 403;
 
-pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
-pub const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
+pub(crate) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+pub(crate) const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 const TASKS_KEY: &str = "io.modelcontextprotocol/tasks";
 
 /// A key that serde_json can read, but cannot write back once it is sorted first.
-pub const RESERVED_KEY: &str = "$serde_json::private::RawValue";
+pub(crate) const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 /// Why an object could be read in more than one way.
 #[derive(Debug, thiserror::Error)]
-pub enum ObjectError {
+pub(crate) enum ObjectError {
     #[error("a key is reserved")]
     ReservedKey,
     #[error("its {} cannot be read as an object", quote(&shorten(.0, 100)))]
@@ -41,7 +41,7 @@ type Members = BTreeMap<String, Box<RawValue>>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(try_from = "Members")]
-pub struct Object(pub Members);
+pub(crate) struct Object(pub Members);
 
 impl TryFrom<Members> for Object {
     type Error = ObjectError;
@@ -67,7 +67,7 @@ impl Object {
 
     /// A child object in which the proxy will look for these keys. Fails if the peer's parser could find one that the
     /// proxy would miss.
-    pub fn checked_child(&self, key: &str, keys: &[&str]) -> Result<Object, ObjectError> {
+    pub(crate) fn checked_child(&self, key: &str, keys: &[&str]) -> Result<Object, ObjectError> {
         // Some parsers take a list for an object's values. PHP writes an empty object as one.
         let Some(written) = self.0.get(key).map(|it| it.get()).filter(|it| it.starts_with(['{', '[']) && *it != "[]")
         else {
@@ -97,7 +97,7 @@ impl Object {
     }
 
     /// Fails on a key that some parsers, Go's among them, would take for one of these.
-    pub fn refuse_lookalikes(&self, keys: &[&str]) -> Result<(), ObjectError> {
+    pub(crate) fn refuse_lookalikes(&self, keys: &[&str]) -> Result<(), ObjectError> {
         let folded = |key: &str| key.to_uppercase().to_lowercase();
         match self.0.keys().find(|key| keys.iter().any(|known| key != known && folded(key) == folded(known))) {
             Some(key) => Err(ObjectError::Lookalike(key.clone())),
@@ -107,7 +107,7 @@ impl Object {
 
     /// Takes tasks out of the capabilities that these keys lead to. The result of a task could not be recorded.
     #[must_use]
-    pub fn without_tasks(mut self, keys: &[&str]) -> Self {
+    pub(crate) fn without_tasks(mut self, keys: &[&str]) -> Self {
         self.change(keys, |capabilities| {
             let was_extension = capabilities.change(&["extensions"], |all| all.0.remove(TASKS_KEY).is_some());
             capabilities.0.remove("tasks").is_some() || was_extension
@@ -123,7 +123,7 @@ impl Object {
     }
 
     /// The start of the response to this request.
-    pub fn response(&self) -> Self {
+    pub(crate) fn response(&self) -> Self {
         let mut response = Self::of(json!({"jsonrpc": "2.0"}));
         response.0.extend(self.identity("id").map(|_| ("id".to_owned(), self.0["id"].clone())));
         response
@@ -138,7 +138,7 @@ impl Object {
     }
 
     /// Whether a request is of the revision without a handshake.
-    pub fn is_stateless(&self) -> bool {
+    pub(crate) fn is_stateless(&self) -> bool {
         self.child("params").child("_meta").has(VERSION_KEY)
     }
 

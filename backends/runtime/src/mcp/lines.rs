@@ -22,7 +22,7 @@ pub struct Line {
 
 /// What the outermost keys of a message say about it.
 #[derive(Clone, Default, PartialEq)]
-pub struct Envelope {
+pub(crate) struct Envelope {
     id: Option<String>,
     pub has_version: bool,
     pub has_method: bool,
@@ -35,20 +35,20 @@ pub struct Envelope {
 impl Envelope {
     /// The envelope of a response whose version and id come last, as the TypeScript SDK writes them. An unbalanced
     /// quote or bracket before them hides them from the scanner.
-    pub fn at_end_of(line: &str) -> Option<Self> {
+    pub(crate) fn at_end_of(line: &str) -> Option<Self> {
         let start = line.rfind("\"jsonrpc\"").filter(|_| !line.contains("\"method\""))?;
         let end: Object = serde_json::from_str(&format!("{{{}", &line[start..])).ok()?;
         Some(Self { id: Some(end.0.get("id")?.get().to_owned()), has_version: true, ..Self::default() })
     }
 
     /// A message with nothing but its id.
-    pub fn stub(&self) -> Object {
+    pub(crate) fn stub(&self) -> Object {
         let id = self.id.clone().and_then(|id| RawValue::from_string(id).ok());
         Object(id.map(|id| ("id".to_owned(), id)).into_iter().collect())
     }
 }
 
-pub struct Lines<R> {
+pub(crate) struct Lines<R> {
     input: BufReader<R>,
     scanner: Scanner,
 }

@@ -15,9 +15,9 @@ use super::secrets::Secrets;
 use crate::system::{RandomError, locked, token};
 
 /// How long a server may take to end once its input has.
-pub const GRACE: Duration = Duration::from_secs(5);
+pub(crate) const GRACE: Duration = Duration::from_secs(5);
 
-pub struct Peer {
+pub(crate) struct Peer {
     /// A thread does the writing, so that a peer that does not read never blocks the other peer's messages. `None`
     /// closes the stream.
     outbox: Sender<Option<String>>,
@@ -28,7 +28,7 @@ pub struct Peer {
 }
 
 /// A request of the proxy's own.
-pub struct OwnRequest {
+pub(crate) struct OwnRequest {
     id: String,
     pub response: Receiver<Object>,
 }
@@ -84,7 +84,7 @@ impl Peer {
     }
 
     /// Fails every request that awaits a response, once the peer has ended.
-    pub fn hang_up(&self) {
+    pub(crate) fn hang_up(&self) {
         locked(&self.awaited).clear();
     }
 

@@ -28,7 +28,7 @@ pub struct Pins {
 }
 
 /// The digest of a tool's definition, which does not depend on the order of keys or on spacing.
-pub fn digest(tool: &Object) -> Result<String, ExactJsonError> {
+pub(crate) fn digest(tool: &Object) -> Result<String, ExactJsonError> {
     exact(&raw(tool)).map(|definition| sha256(definition.to_string()))
 }
 

@@ -40,7 +40,7 @@ pub struct Proxy {
 }
 
 #[derive(Default)]
-pub struct State {
+pub(crate) struct State {
     /// The client's requests that have no response yet, by id.
     pub(super) pending: HashMap<String, PendingRequest>,
     /// Keyed by the `requestState` that the client was given. Each can be used once.
@@ -59,7 +59,7 @@ pub struct State {
     pub(super) is_ending: bool,
 }
 
-pub struct PendingRequest {
+pub(crate) struct PendingRequest {
     pub(super) request: Object,
     /// Tells this request from a later one with the same id.
     pub(super) serial: u64,
@@ -86,7 +86,7 @@ impl PendingRequest {
 }
 
 #[derive(Clone)]
-pub struct GatedCall {
+pub(crate) struct GatedCall {
     /// The call's id in the session.
     pub id: String,
     /// The tool and the arguments. A resumed call must have the same.
@@ -94,7 +94,7 @@ pub struct GatedCall {
 }
 
 /// A call that the client was asked to send again with some input.
-pub struct Resumption {
+pub(crate) struct Resumption {
     pub call: GatedCall,
     pub waits_for: Input,
 }
@@ -108,7 +108,7 @@ pub enum Input {
 }
 
 /// A response whose id is that of no request which the server has.
-pub struct UnmatchedResponse {
+pub(crate) struct UnmatchedResponse {
     /// The requests that the response could be for, each by its id and its serial number.
     pub(super) candidates: Vec<(String, u64)>,
     /// The response, or why there is none to pass on.

@@ -46,12 +46,12 @@ impl Cipher {
     }
 
     /// A cipher whose key exists only in this process.
-    pub fn ephemeral() -> Result<Self, CipherError> {
+    pub(crate) fn ephemeral() -> Result<Self, CipherError> {
         Ok(Self::new(&random::<KEY_BYTES>()?).expect("the key has the right length"))
     }
 
     /// A cipher with the key in this file, which is created if it is missing.
-    pub fn kept_in(path: &Path, syncs: bool) -> Result<Self, CipherError> {
+    pub(crate) fn kept_in(path: &Path, syncs: bool) -> Result<Self, CipherError> {
         let read = || {
             let mut file = OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)?;
             file.lock()?;
@@ -80,7 +80,7 @@ impl Cipher {
     }
 
     /// The result can be decrypted only with the same `context`.
-    pub fn encrypt(&self, context: &[u8], mut bytes: Vec<u8>) -> Result<Vec<u8>, CipherError> {
+    pub(crate) fn encrypt(&self, context: &[u8], mut bytes: Vec<u8>) -> Result<Vec<u8>, CipherError> {
         let nonce = random::<NONCE_LEN>()?;
         let sealed =
             self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(context), &mut bytes);
@@ -89,7 +89,7 @@ impl Cipher {
         Ok(bytes)
     }
 
-    pub fn decrypt(&self, context: &[u8], mut bytes: Vec<u8>) -> Option<Vec<u8>> {
+    pub(crate) fn decrypt(&self, context: &[u8], mut bytes: Vec<u8>) -> Option<Vec<u8>> {
         let nonce = bytes.split_off(bytes.len().checked_sub(NONCE_LEN)?);
         let nonce = Nonce::try_assume_unique_for_key(&nonce).ok()?;
         let length = self.0.open_in_place(nonce, Aad::from(context), &mut bytes).ok()?.len();
@@ -98,12 +98,12 @@ impl Cipher {
     }
 
     /// Encrypts the value's JSON, and encodes the result as Base64.
-    pub fn encrypt_json(&self, context: &[u8], value: &impl Serialize) -> Result<String, CipherError> {
+    pub(crate) fn encrypt_json(&self, context: &[u8], value: &impl Serialize) -> Result<String, CipherError> {
         let json = serde_json::to_vec(value).expect("polc's own types have only string keys");
         self.encrypt(context, json).map(|bytes| STANDARD.encode(bytes))
     }
 
-    pub fn decrypt_json<T: serde::de::DeserializeOwned>(&self, context: &[u8], text: &str) -> Option<T> {
+    pub(crate) fn decrypt_json<T: serde::de::DeserializeOwned>(&self, context: &[u8], text: &str) -> Option<T> {
         serde_json::from_slice(&self.decrypt(context, STANDARD.decode(text).ok()?)?).ok()
     }
 }

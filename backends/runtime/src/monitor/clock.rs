@@ -29,7 +29,7 @@ static BOOT: LazyLock<u64> = LazyLock::new(|| {
 
 /// Both clocks at one moment of a session. All times are in milliseconds.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct ClockReading {
+pub(crate) struct ClockReading {
     wall: i64,
     monotonic: i64,
     boot: u64,
@@ -56,7 +56,7 @@ impl ClockReading {
     }
 
     /// Milliseconds since the Unix epoch, with every jump undone.
-    pub fn steady_time(&self) -> u64 {
+    pub(crate) fn steady_time(&self) -> u64 {
         self.wall.saturating_add(self.skew).try_into().unwrap_or_default()
     }
 
@@ -84,7 +84,7 @@ impl ClockReading {
     }
 
     /// How far the wall clock has gone back since an earlier reading, if it has, and whether that is exact.
-    pub fn setback(&self, earlier: &Self) -> Option<(Decimal, bool)> {
+    pub(crate) fn setback(&self, earlier: &Self) -> Option<(Decimal, bool)> {
         let back = self.skew - earlier.skew;
         (back > TOLERANCE).then(|| (seconds(back), self.assumed <= earlier.assumed))
     }

@@ -19,7 +19,7 @@ pub enum Durability {
 }
 
 #[derive(Default)]
-pub struct GroupCommit {
+pub(crate) struct GroupCommit {
     open: Mutex<Arc<Batch>>,
     /// Held while a batch is synced. The next batch fills meanwhile.
     syncing: Mutex<()>,
@@ -64,7 +64,7 @@ impl GroupCommit {
 
 impl Commit {
     /// Whether [`Commit::wait`] has anything to wait for.
-    pub fn is_pending(&self) -> bool {
+    pub(crate) fn is_pending(&self) -> bool {
         self.0.is_some()
     }
 

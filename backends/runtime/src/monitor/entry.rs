@@ -49,7 +49,7 @@ impl<E: Borrow<EventRecord>> Entry<E> {
 /// An event that is part of history.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct EventRecord {
+pub(crate) struct EventRecord {
     pub event: Event,
     pub time: Decimal,
     /// The numbers of the event's parents. `None` stands for all earlier events.
@@ -89,7 +89,7 @@ pub struct Ticket {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Vote {
+pub(crate) struct Vote {
     pub uid: u32,
     pub account: String,
     /// The approvals that this person may give. `None` is that of whoever started polc.
@@ -106,7 +106,7 @@ pub struct Vote {
 /// request.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct CachedApproval {
+pub(crate) struct CachedApproval {
     pub accounts: Vec<String>,
     pub until: Option<Decimal>,
 }

@@ -108,13 +108,13 @@ pub struct Event {
 }
 
 /// The typed content of an event.
-pub enum Body {
+pub(crate) enum Body {
     Message,
     Request(Request),
     Result(CallResult),
 }
 
-pub const DEFAULT_SESSION: &str = "default";
+pub(crate) const DEFAULT_SESSION: &str = "default";
 
 /// Serializes a value. Not for an object whose keys come from outside: serde_json refuses an object that starts with
 /// its own reserved key.

@@ -50,7 +50,7 @@ impl Head {
     }
 
     /// Makes the journal look truncated by one entry. This is the last resort for recording that an event was lost.
-    pub fn overstate(journal: &Path, is_plain_result: bool) -> io::Result<()> {
+    pub(crate) fn overstate(journal: &Path, is_plain_result: bool) -> io::Result<()> {
         Self::after(Self::read(journal)?, fs::metadata(journal)?.len() + 1, is_plain_result).write(journal)
     }
 }

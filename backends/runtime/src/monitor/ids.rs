@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Ids {
+pub(crate) struct Ids {
     /// How many events came before those in `ends`.
     skipped: usize,
     /// The ids of the skipped events that can still be named.
@@ -56,7 +56,7 @@ impl Ids {
     }
 
     /// Forgets the ids of all events but those that `is_kept` accepts.
-    pub fn forget(&mut self, is_kept: impl Fn(usize) -> bool) {
+    pub(crate) fn forget(&mut self, is_kept: impl Fn(usize) -> bool) {
         let (next, mut carried) = (self.skipped + self.ends.len(), std::mem::take(&mut self.carried));
         carried.retain(|_, number| is_kept(*number));
         carried

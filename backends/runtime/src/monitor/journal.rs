@@ -63,7 +63,7 @@ impl Position {
 }
 
 /// One session's journal. It is locked against other processes while this value lives.
-pub struct Journal<'a> {
+pub(crate) struct Journal<'a> {
     pub(super) store: &'a Store,
     session: &'a str,
     locked: Option<(File, PathBuf)>,
@@ -98,13 +98,13 @@ fn decode(line: &[u8], offset: u64, cipher: &Cipher) -> Option<Record> {
 }
 
 /// Whether a line, or the start of one, is an entry of this type.
-pub fn has_type(line: &[u8], kind: &str) -> bool {
+pub(crate) fn has_type(line: &[u8], kind: &str) -> bool {
     let start = String::from_utf8_lossy(&line[..line.len().min(START_BYTES)]);
     start.contains(&format!("{{\"type\":\"{kind}")) || start.starts_with(&format!("{{\"{kind}\""))
 }
 
 /// The name of the session whose journal this is.
-pub fn session_of(path: &Path, cipher: &Cipher) -> Option<String> {
+pub(crate) fn session_of(path: &Path, cipher: &Cipher) -> Option<String> {
     let line = BufReader::new(File::open(path).ok()?).lines().next()?.ok()?;
     match serde_json::from_str(&line).ok()? {
         Header { polc_session: 1, session } => Some(session),
@@ -158,7 +158,7 @@ impl Journal<'_> {
     }
 
     /// Whether the journal still has what was read up to this position.
-    pub fn continues(&self, position: &Position) -> bool {
+    pub(crate) fn continues(&self, position: &Position) -> bool {
         let (Some((file, _)), Some(start)) = (&self.locked, position.offset.checked_sub(TAIL_BYTES as u64)) else {
             return true;
         };

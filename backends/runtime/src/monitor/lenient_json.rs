@@ -8,7 +8,7 @@ const MAX_MEMBERS: usize = 64;
 const MAX_OBJECTS: usize = 16;
 
 #[derive(Default)]
-pub struct LenientScanner {
+pub(crate) struct LenientScanner {
     objects: Vec<ScannedObject>,
     depth: usize,
     is_in_string: bool,
@@ -16,7 +16,7 @@ pub struct LenientScanner {
 }
 
 #[derive(Default)]
-pub struct ScannedObject {
+pub(crate) struct ScannedObject {
     members: Vec<Member>,
     /// Whether the object's closing brace was found.
     pub is_complete: bool,

@@ -36,7 +36,7 @@ pub struct Loss {
 }
 
 /// A message or a result that may turn out to be lost.
-pub struct PossibleLoss {
+pub(crate) struct PossibleLoss {
     subject: Subject,
     /// The text whose hash becomes the key of the loss.
     name: Option<String>,
@@ -63,7 +63,7 @@ impl PossibleLoss {
     }
 
     /// From a line that is no event. If the line has no usable `type`, its other keys may imply one.
-    pub fn from_scanned(line: &ScannedObject) -> Option<Self> {
+    pub(crate) fn from_scanned(line: &ScannedObject) -> Option<Self> {
         let implied =
             [("call", Kind::Result), ("value", Kind::Result), ("role", Kind::Message), ("text", Kind::Message)];
         let implied = || implied.into_iter().find(|(key, _)| line.has(key)).map(|(_, kind)| kind);
@@ -165,7 +165,7 @@ fn is_abandoned(note: &Path) -> bool {
 }
 
 /// Keeps a loss for the session's next transaction: in the store, or else in `unsaved`.
-pub fn postpone(store: &Store, unsaved: &mut Vec<(String, Loss)>, session: &str, loss: Loss) {
+pub(crate) fn postpone(store: &Store, unsaved: &mut Vec<(String, Loss)>, session: &str, loss: Loss) {
     if !store.note(session, &loss) {
         unsaved.push((session.to_owned(), loss));
     }

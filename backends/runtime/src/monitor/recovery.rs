@@ -18,7 +18,7 @@ use crate::system::{self, sha256};
 
 /// What is missing from a journal. This must be recorded before anything else is added to the journal.
 #[derive(Default)]
-pub struct Missing {
+pub(crate) struct Missing {
     /// Whether entries are missing of which nothing is known.
     pub has_gap: bool,
     /// Whether entries are missing that can only have been results.
@@ -62,7 +62,7 @@ impl Session {
     }
 
     /// After an error the session is half restored, and must be dropped.
-    pub fn catch_up(
+    pub(crate) fn catch_up(
         &mut self,
         journal: &Journal,
         loaded: &RuntimePolicy,

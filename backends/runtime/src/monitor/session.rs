@@ -34,7 +34,7 @@ pub struct Session {
 
 /// What a session keeps beside its history.
 #[derive(Default, Serialize, Deserialize)]
-pub struct SessionTables {
+pub(crate) struct SessionTables {
     pub ids: Ids,
     /// The requests that wait for approval, oldest first.
     pub tickets: IndexMap<String, Ticket>,
@@ -88,7 +88,7 @@ impl Session {
     }
 
     /// Whether this is the id of a call that went ahead and lacks its result.
-    pub fn awaits_result(&self, id: &str) -> bool {
+    pub(crate) fn awaits_result(&self, id: &str) -> bool {
         self.tables.ids.number(id).is_some_and(|call| self.history.awaits_result(call))
     }
 

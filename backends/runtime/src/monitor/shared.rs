@@ -15,13 +15,13 @@ use super::transaction::Transaction;
 pub struct SharedMonitor(Arc<Mutex<Monitor>>);
 
 /// An answer that may be given once the writes that it depends on are on the disk.
-pub struct Pending {
+pub(crate) struct Pending {
     reply: Option<Reply>,
     commit: Commit,
 }
 
 impl Pending {
-    pub fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         !self.commit.is_pending()
     }
 
@@ -87,7 +87,7 @@ impl SharedMonitor {
     }
 
     /// Like [`Self::transaction`], for a caller that waits for the commit itself, before it acts on the result.
-    pub fn transaction_deferred<T>(
+    pub(crate) fn transaction_deferred<T>(
         &self,
         session: &str,
         work: impl FnOnce(&mut Transaction) -> Result<T, MonitorError>,

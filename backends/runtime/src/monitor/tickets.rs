@@ -19,7 +19,7 @@ use crate::approvals::{Ballot, Person};
 use crate::system::{sha256, token};
 
 /// Why a ticket is withdrawn when whoever asked has left.
-pub const ABANDONED: &str = "the client no longer waits for it";
+pub(crate) const ABANDONED: &str = "the client no longer waits for it";
 /// For each session. Opening another ticket withdraws the oldest.
 const MAX_WAITING: usize = 100;
 
@@ -40,7 +40,7 @@ impl Progress<'_> {
         self.approval.map_or(1, |approval| approval.quorum)
     }
 
-    pub fn is_met(&self) -> bool {
+    pub(crate) fn is_met(&self) -> bool {
         self.has_pass || self.accounts.len() as u64 >= self.quorum()
     }
 }

@@ -111,12 +111,12 @@ impl Transaction<'_> {
     }
 
     /// The session's journal, if it is kept in a file.
-    pub fn journal_path(&self) -> Option<&Path> {
+    pub(crate) fn journal_path(&self) -> Option<&Path> {
         self.journal.path()
     }
 
     /// Makes the answer wait until this file or directory is on the disk too.
-    pub fn sync_with(&mut self, path: PathBuf) {
+    pub(crate) fn sync_with(&mut self, path: PathBuf) {
         self.unsynced.push(path);
     }
 
@@ -133,7 +133,7 @@ impl Transaction<'_> {
     }
 
     /// What the rules would now answer to a request that has gone ahead. The limits have counted it already.
-    pub fn reconsider(&self, event: Event) -> Result<Reply, MonitorError> {
+    pub(crate) fn reconsider(&self, event: Event) -> Result<Reply, MonitorError> {
         let candidate = self.candidate(EventRecord::new(event, self.clock, None))?;
         let answer = self.session.history.decide_without_limits(candidate.request()?, &candidate.context);
         Ok(self.reply(&candidate, &answer))

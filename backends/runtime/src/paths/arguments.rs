@@ -32,7 +32,7 @@ pub struct Argument {
 }
 
 /// The arguments of one command that may be paths.
-pub struct Usage {
+pub(crate) struct Usage {
     /// Where a relative path may start.
     pub directories: Vec<PathBuf>,
     pub arguments: Vec<Argument>,

@@ -17,7 +17,7 @@ const WITH_VALUE: [&str; 3] = ["--chmod", "--message", "--pathspec-from-file"];
 
 /// How git reads a pathspec, going by a command line and the environment.
 #[derive(Clone, Copy, PartialEq)]
-pub enum PathspecMode {
+pub(crate) enum PathspecMode {
     Usual,
     /// Some setting changes pathspecs, so only a plain path is taken at face value.
     Unusual,
@@ -43,7 +43,7 @@ impl PathspecMode {
 }
 
 /// A command that may store files which git does not track yet.
-pub struct GitStore<'w> {
+pub(crate) struct GitStore<'w> {
     walk: Walk,
     /// The pathspecs. With none, the command takes the whole work tree.
     words: Vec<&'w str>,
@@ -83,7 +83,7 @@ impl<'w> GitStore<'w> {
     }
 
     /// The directories in which the command looks for files, each with its walk. `top` is the top of the work tree.
-    pub fn walks(&self, directory: &Path, top: Option<&Path>, mode: PathspecMode) -> Vec<(PathBuf, Walk)> {
+    pub(crate) fn walks(&self, directory: &Path, top: Option<&Path>, mode: PathspecMode) -> Vec<(PathBuf, Walk)> {
         let resolved = |path: &Path| real(path).unwrap_or_else(|_| path.to_owned());
         let directory = resolved(directory);
         let top = top.map_or_else(|| directory.clone(), resolved);

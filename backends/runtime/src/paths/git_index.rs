@@ -64,7 +64,7 @@ pub(super) struct Indexes(HashMap<PathBuf, HashSet<Vec<u8>>>);
 
 impl Indexes {
     /// Whether git tracks a file. False if that cannot be told.
-    pub fn is_tracked(&mut self, file: &Path) -> bool {
+    pub(crate) fn is_tracked(&mut self, file: &Path) -> bool {
         let is_top = |directory: &&Path| self.0.contains_key(*directory) || directory.join(".git").exists();
         let Some(top) = file.ancestors().skip(1).find(is_top) else { return false };
         let tracked = self.0.entry(top.to_owned()).or_insert_with(|| {

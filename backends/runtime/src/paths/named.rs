@@ -36,7 +36,7 @@ pub enum Evidence {
 }
 
 #[derive(Debug)]
-pub struct NamedPath {
+pub(crate) struct NamedPath {
     /// In normal form.
     pub written: String,
     /// The real path, with links followed.
@@ -70,7 +70,7 @@ impl ShellEnvironment for LocalEnvironment {
 }
 
 /// Gathers the paths of one call, each once.
-pub struct Collector<'a> {
+pub(crate) struct Collector<'a> {
     /// The policy's anchors.
     anchors: &'a Anchors,
     directory: &'a str,
@@ -89,7 +89,7 @@ impl<'a> Collector<'a> {
         Self { anchors, directory, seen, listings, parents, paths, shows_log }
     }
 
-    pub fn add_command_line(&mut self, line: &str) -> Result<(), PathError> {
+    pub(crate) fn add_command_line(&mut self, line: &str) -> Result<(), PathError> {
         let start = Anchors { workspace: self.directory.to_owned(), home: self.anchors.home.clone() };
         let invocations = shell::invocations(line, &start, &LocalEnvironment)?;
         let pathspec_mode = git::PathspecMode::of(line, &invocations);
@@ -110,7 +110,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Each string within a tool's arguments, as a whole.
-    pub fn add_strings(&mut self, arguments: &Value, access: Access) -> Result<(), PathError> {
+    pub(crate) fn add_strings(&mut self, arguments: &Value, access: Access) -> Result<(), PathError> {
         let mut pending = vec![arguments];
         while let Some(value) = pending.pop() {
             match value {

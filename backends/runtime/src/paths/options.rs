@@ -4,7 +4,7 @@ use super::programs::{Program, TEXT_OPTIONS, is_listed};
 
 /// A program's arguments, split as getopt_long(3) would split them.
 #[derive(Default)]
-pub struct Parsed<'w> {
+pub(crate) struct Parsed<'w> {
     /// Each with its value, if it is known to take one or has one after `=`.
     pub options: Vec<(String, Option<&'w str>)>,
     pub operands: Vec<&'w str>,
@@ -67,7 +67,7 @@ impl<'w> Parsed<'w> {
     }
 
     /// Whether ripgrep's `--files` is given, where that cannot be the value of the option before it.
-    pub fn lists_files_only(&self) -> bool {
+    pub(crate) fn lists_files_only(&self) -> bool {
         let Some(index) = self.options.iter().position(|(name, _)| name == "--files") else { return false };
         self.options[..index].last().is_none_or(|(name, value)| {
             let is_flag = name.starts_with("--no-") || is_listed("--follow --hidden --null --unrestricted", name);
@@ -75,7 +75,7 @@ impl<'w> Parsed<'w> {
         })
     }
 
-    pub fn values_of(&self, list: &'static str) -> impl Iterator<Item = &'w str> {
+    pub(crate) fn values_of(&self, list: &'static str) -> impl Iterator<Item = &'w str> {
         self.options.iter().filter(move |(name, _)| is_listed(list, name)).filter_map(|(_, value)| *value)
     }
 }

@@ -14,7 +14,7 @@ const WILDCARDS: [char; 4] = ['*', '?', '[', '\\'];
 const DOUBTFUL: [&str; 8] = ["{", "}", "\\", "[!", "[^", "[:", "//", "./"];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Pathspec {
+pub(crate) struct Pathspec {
     /// The pathspec's leading literal components.
     pub base: PathBuf,
     /// What a name beneath the base must match, if the pathspec has more components.
@@ -57,7 +57,7 @@ fn split_magic(word: &str) -> (Magic, &str) {
     (magic, pattern.strip_prefix(':').unwrap_or(pattern))
 }
 
-pub fn is_exclusion(word: &str) -> bool {
+pub(crate) fn is_exclusion(word: &str) -> bool {
     split_magic(word).0.excludes
 }
 
@@ -102,7 +102,7 @@ impl Pathspec {
         (pattern.is_empty() || pathspec.compile().is_some()).then_some(pathspec)
     }
 
-    pub fn excludes(&self) -> bool {
+    pub(crate) fn excludes(&self) -> bool {
         self.magic.excludes
     }
 
@@ -119,14 +119,14 @@ impl Pathspec {
 }
 
 /// The files that some pathspecs select. With none that selects, that is every file which is not excluded.
-pub struct Selection(Vec<(Pathspec, Option<GlobMatcher>)>);
+pub(crate) struct Selection(Vec<(Pathspec, Option<GlobMatcher>)>);
 
 impl Selection {
     pub fn new(pathspecs: &[Pathspec]) -> Self {
         Self(pathspecs.iter().map(|pathspec| (pathspec.clone(), pathspec.compile())).collect())
     }
 
-    pub fn has_file(&self, file: &Path) -> bool {
+    pub(crate) fn has_file(&self, file: &Path) -> bool {
         let matches = |(pathspec, glob): &(Pathspec, Option<GlobMatcher>)| {
             let Ok(name) = file.strip_prefix(&pathspec.base) else { return false };
             let (Some(pattern), Some(glob)) = (&pathspec.pattern, glob) else { return true };

@@ -15,7 +15,7 @@ pub enum Access {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Operands {
+pub(crate) enum Operands {
     Paths,
     /// Paths, or text that may hold code.
     Unknown,
@@ -32,7 +32,7 @@ pub enum Operands {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Recursion {
+pub(crate) enum Recursion {
     Never,
     Always,
     /// With `--recursive`, `--archive`, or one of these letters.
@@ -56,11 +56,11 @@ pub struct Program {
 }
 
 /// Long options that take prose or a pattern, whatever the program.
-pub const TEXT_OPTIONS: &str = "--author --body --comment --description --exclude --exclude-dir --grep --ignore-pattern \
+pub(crate) const TEXT_OPTIONS: &str = "--author --body --comment --description --exclude --exclude-dir --grep --ignore-pattern \
     --jq --message --reason --subject --title";
-pub const DIRECTORY_OPTIONS: &str = "-C --cd --chdir --cwd --dir --directory --prefix --work-tree";
+pub(crate) const DIRECTORY_OPTIONS: &str = "-C --cd --chdir --cwd --dir --directory --prefix --work-tree";
 
-pub const UNKNOWN_PROGRAM: Program = Program {
+pub(crate) const UNKNOWN_PROGRAM: Program = Program {
     names: "",
     access: Access::Write,
     operands: Operands::Unknown,
@@ -180,6 +180,6 @@ pub fn find(name: &str) -> Option<Program> {
     PROGRAMS.iter().find(|program| is_listed(program.names, name)).copied()
 }
 
-pub fn git_subcommand(name: &str) -> Program {
+pub(crate) fn git_subcommand(name: &str) -> Program {
     GIT_SUBCOMMANDS.iter().find(|program| is_listed(program.names, name)).copied().unwrap_or(UNKNOWN_PROGRAM)
 }

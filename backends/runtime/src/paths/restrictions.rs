@@ -24,7 +24,7 @@ use crate::monitor::{Body, Event, FurtherRequest, RuntimePolicy};
 const WRITING_WORDS: [&str; 12] =
     ["append", "copy", "create", "delete", "edit", "move", "patch", "put", "remove", "rename", "save", "write"];
 
-pub struct Restrictions<'p> {
+pub(crate) struct Restrictions<'p> {
     policy: &'p Policy,
     rules: Vec<&'p Rule>,
     /// For each request that was added, its verb and the statements that match it. An equivalent request gets the same

@@ -32,7 +32,7 @@ pub struct Walk {
 
 impl Walk {
     /// Claude Code's Grep runs ripgrep. Hidden files count, and ignored ones do only if `glob` names them.
-    pub fn of_grep_tool(glob: Option<&str>) -> Self {
+    pub(crate) fn of_grep_tool(glob: Option<&str>) -> Self {
         // A glob that excludes can only make the search smaller, so it is dropped.
         let pieces = glob.into_iter().flat_map(patterns).filter(|piece| !piece.is_empty() && !piece.starts_with('!'));
         Self { globs: pieces.map(str::to_owned).collect(), skips_ignored: true, ..Self::default() }
@@ -48,7 +48,7 @@ impl Walk {
     }
 
     /// Whether the globs admit a file, which need not exist.
-    pub fn admits(&self, start: &Path, file: &Path) -> bool {
+    pub(crate) fn admits(&self, start: &Path, file: &Path) -> bool {
         self.types.is_empty()
             && Selection::new(&self.pathspecs).has_file(file)
             && !self.overrides(start).is_ok_and(|globs| globs.matched(file, false).is_ignore())
@@ -96,7 +96,7 @@ impl Walk {
 }
 
 /// Whether JavaScript takes a character for white space, which includes the byte-order mark.
-pub fn is_blank(c: char) -> bool {
+pub(crate) fn is_blank(c: char) -> bool {
     c.is_whitespace() || c == '\u{feff}'
 }
 

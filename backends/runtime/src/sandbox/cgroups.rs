@@ -21,7 +21,7 @@ const CONTROLLERS: [(Resource, &str); 3] =
 const OF_SWAP: [&str; 2] = ["memory.swap.max", "memory.memsw.limit_in_bytes"];
 
 #[derive(Default)]
-pub struct Cgroups {
+pub(crate) struct Cgroups {
     directories: BTreeSet<PathBuf>,
     pub held: BTreeSet<Resource>,
 }

@@ -24,7 +24,7 @@ const NOT_YET: i32 = -1;
 const NEVER: i32 = -2;
 
 /// The process state that the first process changes for itself, and that is restored for the command.
-pub struct InheritedState {
+pub(crate) struct InheritedState {
     pub blocked: SigSet,
     pub open_files: (u64, u64),
     pub umask: Mode,

@@ -65,7 +65,7 @@ pub enum SandboxError {
 
 /// An error in the sandbox's first process. It reaches polc as a [`Termination`].
 #[derive(Debug, thiserror::Error)]
-pub enum InitError {
+pub(crate) enum InitError {
     #[error("cannot {action}: {source}")]
     Step { action: &'static str, source: io::Error },
     #[error(transparent)]

@@ -13,7 +13,7 @@ use crate::paths::{existing, follow, linked_repository};
 use crate::system::small_file;
 
 /// The repository of a linked work tree, if the command can write the workspace and cannot read that repository.
-pub fn unreachable_repository(workspace: &str, files: &Files) -> Option<String> {
+pub(crate) fn unreachable_repository(workspace: &str, files: &Files) -> Option<String> {
     let is_unreachable =
         |repository: &String| files.rules.allows(Verb::Write, workspace) && !files.is_readable(repository);
     linked_repository(workspace).filter(is_unreachable)

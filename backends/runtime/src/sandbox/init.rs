@@ -33,7 +33,7 @@ use crate::system;
 /// supervisor's, or bypass the supervisor.
 const KEPT_WITHOUT_NAMESPACES: u32 = 1 << 0 | 1 << 1 | 1 << 3 | 1 << 4 | 1 << 10;
 
-pub struct Channels {
+pub(crate) struct Channels {
     pub has_namespaces: bool,
     /// The descriptors beyond the standard three that the command gets.
     pub inherited: Vec<RawFd>,

@@ -21,7 +21,7 @@ use crate::names::on_disk;
 use crate::supervisor::Stream;
 use crate::system::cannot;
 
-pub struct Rulesets {
+pub(crate) struct Rulesets {
     pub of_supervisor: RulesetCreated,
     /// The command's ruleset grants no change to a file, so each change must go through the supervisor.
     pub of_command: RulesetCreated,
@@ -66,7 +66,7 @@ fn create(
     ruleset.create()?.add_rules(rules)
 }
 
-pub fn rulesets(spec: &LaunchSpec, streams: &[Stream]) -> Result<Rulesets, InitError> {
+pub(crate) fn rulesets(spec: &LaunchSpec, streams: &[Stream]) -> Result<Rulesets, InitError> {
     // Later ABIs add rights for UDP, which is left to the network around the sandbox.
     let abi = spec.abi.min(SOCKETS_SINCE);
     let version = ABI::from(i32::from(abi));

@@ -17,22 +17,22 @@ use crate::stage::Overlay;
 use crate::supervisor::Refusal;
 
 /// The signals that polc passes on to the command. A terminal stops a whole group for SIGTTIN and SIGTTOU by itself.
-pub const FORWARDED: [Signal; 10] = {
+pub(crate) const FORWARDED: [Signal; 10] = {
     use Signal::*;
     [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH, SIGTSTP, SIGCONT]
 };
 
-pub fn own_account() -> Account {
+pub(crate) fn own_account() -> Account {
     Account { uid: nix::unistd::geteuid().as_raw(), gid: nix::unistd::getegid().as_raw() }
 }
 
-pub type Variables = BTreeMap<String, OsString>;
+pub(crate) type Variables = BTreeMap<String, OsString>;
 
 /// The files that polc gives the command, by name.
-pub type RuntimeFiles = BTreeMap<String, Vec<u8>>;
+pub(crate) type RuntimeFiles = BTreeMap<String, Vec<u8>>;
 
 /// Where the runtime files are, in a mount namespace.
-pub fn runtime_directory(files: &Files) -> String {
+pub(crate) fn runtime_directory(files: &Files) -> String {
     format!("{}/.polc", files.shared_memory)
 }
 
@@ -52,7 +52,7 @@ pub fn receive<T: DeserializeOwned>(mut pipe: impl Read) -> io::Result<T> {
 
 /// The first message to the sandbox. The second is the seccomp filter.
 #[derive(Serialize, Deserialize)]
-pub struct LaunchSpec {
+pub(crate) struct LaunchSpec {
     pub files: Files,
     pub overlays: Vec<Overlay>,
     pub runtime_files: RuntimeFiles,

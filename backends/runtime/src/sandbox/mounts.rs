@@ -35,7 +35,7 @@ fn failed(verb: &'static str, path: &str) -> impl Fn(io::Error) -> FileError {
 }
 
 /// Mounts a new /proc for the sandbox's pid namespace, and returns it.
-pub fn show_own_processes() -> Result<File, InitError> {
+pub(crate) fn show_own_processes() -> Result<File, InitError> {
     mount_new("proc", "/proc", MsFlags::MS_NOEXEC, "").map_err(InitError::MountProc)?;
     Ok(File::open("/proc").map_err(failed("open", "/proc"))?)
 }

@@ -21,7 +21,7 @@ const MAX_LOGGED: usize = 10_000;
 
 pub type Log = Box<dyn Fn(Value) + Send>;
 
-pub struct Refusals {
+pub(crate) struct Refusals {
     loaded: Arc<RuntimePolicy>,
     scope: Scope,
     arch: Arch,

@@ -89,12 +89,12 @@ impl Journal {
         sync_directory(stage)
     }
 
-    pub fn has_change_within(&self, path: &Path) -> bool {
+    pub(crate) fn has_change_within(&self, path: &Path) -> bool {
         self.paths.keys().any(|changed| changed.starts_with(path))
     }
 
     /// Whether an earlier `promote` is why a path is not as the run found it.
-    pub fn explains(&self, path: &Path, found: Option<&Metadata>) -> bool {
+    pub(crate) fn explains(&self, path: &Path, found: Option<&Metadata>) -> bool {
         self.paths.get(path).is_some_and(|intent| match found {
             None => intent.removes,
             Some(found) => intent.shared == Some(identity(found)),
@@ -108,7 +108,7 @@ impl Journal {
         directories
     }
 
-    pub fn remove_temporary_files(&self) -> Result<(), StageError> {
+    pub(crate) fn remove_temporary_files(&self) -> Result<(), StageError> {
         for directory in self.directories() {
             let path = directory.join(&self.temporary);
             let removed = match path.symlink_metadata() {

@@ -30,7 +30,7 @@ const MANIFEST: &str = "stage.json";
 const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
-pub struct Overlay {
+pub(crate) struct Overlay {
     pub root: String,
     pub upper: String,
     pub work: String,

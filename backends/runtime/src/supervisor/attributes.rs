@@ -14,7 +14,7 @@ const XATTR_SIZE_MAX: u64 = 1 << 16;
 
 /// What is to change. A `u64` other than a length or a size is an address.
 #[derive(Clone, Copy)]
-pub enum Attribute {
+pub(crate) enum Attribute {
     Length(u64),
     Mode(u32),
     Owner(u32, u32),
@@ -25,7 +25,7 @@ pub enum Attribute {
 
 /// `struct utimbuf`, two `struct timeval` or two `struct timespec`.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Times {
+pub(crate) enum Times {
     Seconds,
     Microseconds,
     Nanoseconds,

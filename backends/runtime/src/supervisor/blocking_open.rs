@@ -24,7 +24,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const POLLS_FOR_OTHER_THREADS: u32 = 5;
 
 impl Caller<'_> {
-    pub fn open_later(&self, handle: OwnedFd, flags: OFlags) -> Result<Answer> {
+    pub(crate) fn open_later(&self, handle: OwnedFd, flags: OFlags) -> Result<Answer> {
         let (supervisor, id, thread) = (self.supervisor.clone(), self.id, self.thread);
         let answer = move || {
             let caller = Caller { supervisor: &supervisor, id, thread };

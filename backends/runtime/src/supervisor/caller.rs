@@ -23,7 +23,7 @@ const USUAL_PATH: u64 = 256;
 
 /// A path as a call gives it: a descriptor or `AT_FDCWD`, and the address of a C string.
 #[derive(Clone, Copy)]
-pub struct At {
+pub(crate) struct At {
     pub directory: i32,
     pub path: u64,
 }
@@ -36,7 +36,7 @@ pub enum Named {
 }
 
 #[derive(Clone, Copy)]
-pub struct Caller<'s> {
+pub(crate) struct Caller<'s> {
     pub supervisor: &'s Arc<Supervisor>,
     /// The id of the notification.
     pub id: u64,
@@ -106,7 +106,7 @@ impl Caller<'_> {
     }
 
     /// Whether an unblocked signal is pending for the thread, and whether one is pending for its process.
-    pub fn pending_signals(&self) -> Result<[bool; 2]> {
+    pub(crate) fn pending_signals(&self) -> Result<[bool; 2]> {
         let [own, shared, blocked] = self.status(["SigPnd", "ShdPnd", "SigBlk"], 16)?;
         Ok([own, shared].map(|signals| signals & !blocked != 0))
     }

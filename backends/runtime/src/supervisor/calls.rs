@@ -12,7 +12,7 @@ use super::attributes::{Attribute, Times};
 use super::caller::{At, Caller, Named};
 
 #[derive(Clone, Copy)]
-pub enum Notify {
+pub(crate) enum Notify {
     Always,
     /// Depending on the open flags in this argument.
     ByOpenFlags(u32),

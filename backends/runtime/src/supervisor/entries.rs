@@ -29,7 +29,7 @@ impl Caller<'_> {
         Some(self.entry_at(at)?).filter(|entry| entry.found.is_none()).ok_or(Errno::EXIST)
     }
 
-    pub fn make_directory(&self, at: At, mode: u32) -> Result<Answer> {
+    pub(crate) fn make_directory(&self, at: At, mode: u32) -> Result<Answer> {
         let (supervisor, _guard) = (self.supervisor, self.supervisor.lock_names_shared());
         let entry = self.vacant_entry(at)?;
         let is_for_hooks = supervisor.part_of_new_repository(&entry.names) == Some(Part::Hooks);
@@ -39,7 +39,7 @@ impl Caller<'_> {
         Ok(Answer::Done)
     }
 
-    pub fn make_node(&self, at: At, mode: u32) -> Result<Answer> {
+    pub(crate) fn make_node(&self, at: At, mode: u32) -> Result<Answer> {
         let node = match mode & libc::S_IFMT {
             0 | libc::S_IFREG => FileType::RegularFile,
             libc::S_IFIFO | libc::S_IFSOCK => FileType::from_raw_mode(mode),
@@ -54,7 +54,7 @@ impl Caller<'_> {
         done(rustix::fs::mknodat(&entry.directory, &entry.leaf, node, self.mode_in(&entry.directory, mode)?, 0))
     }
 
-    pub fn make_symbolic_link(&self, text: u64, at: At) -> Result<Answer> {
+    pub(crate) fn make_symbolic_link(&self, text: u64, at: At) -> Result<Answer> {
         let (text, _guard) = (self.text(text)?, self.supervisor.lock_names_shared());
         let entry = self.vacant_entry(at)?;
         self.supervisor.require(Verb::Write, &entry.names, false)?;
@@ -62,7 +62,7 @@ impl Caller<'_> {
         done(rustix::fs::symlinkat(text, &entry.directory, &entry.leaf))
     }
 
-    pub fn make_hard_link(&self, from: At, to: At, flags: i32) -> Result<Answer> {
+    pub(crate) fn make_hard_link(&self, from: At, to: At, flags: i32) -> Result<Answer> {
         if flags & !(libc::AT_SYMLINK_FOLLOW | libc::AT_EMPTY_PATH) != 0 {
             return Err(Errno::INVAL);
         }

@@ -27,7 +27,7 @@ impl Caller<'_> {
         self.supervisor.require_of_object(Verb::Read, program, false)
     }
 
-    pub fn execute(&self, named: Named) -> Result<Answer> {
+    pub(crate) fn execute(&self, named: Named) -> Result<Answer> {
         let _guard = self.supervisor.lock_names_shared();
         let mut next = self.object(named)?;
         for _ in 0..MAX_CHAIN_LENGTH {
@@ -45,7 +45,7 @@ impl Caller<'_> {
     }
 
     /// Kills a process that has come to run what it may not. After `execve`, its one thread has the process's number.
-    pub fn check_program(&self) -> Result<()> {
+    pub(crate) fn check_program(&self) -> Result<()> {
         let (started, anchors) = (&self.supervisor.pending_execs, &self.supervisor.anchors);
         let Some((thread, earlier)) = locked(started).get(&self.thread).cloned() else { return Ok(()) };
         let now = self.link("exe").inspect_err(|errno| {

@@ -39,7 +39,7 @@ fn errno_in(action: u32) -> Option<i32> {
 
 /// What `program` allows goes on to the supervisor's part. What it refuses goes to the supervisor, to be logged, unless
 /// the answer is one by which libraries probe the kernel.
-pub fn with_supervisor(program: &[u8], supervises_reads: bool, supervises_listen: bool) -> Vec<u8> {
+pub(crate) fn with_supervisor(program: &[u8], supervises_reads: bool, supervises_listen: bool) -> Vec<u8> {
     let [allow, notify] = [SECCOMP_RET_ALLOW, SECCOMP_RET_USER_NOTIF].map(|action| Instruction(RETURN, 0, 0, action));
     let own = program.as_chunks().0;
     let mut joined = Vec::new();

@@ -37,7 +37,7 @@ fn section_of(header: &str) -> Option<String> {
 
 /// The first setting that is not known to be inert, as `section.key`. A line that is no setting is not repeated, since
 /// it may hold anything. A work tree's own file adds to the repository's, so it may say nothing of remotes.
-pub fn first_unknown_setting(text: &str, is_of_work_tree: bool) -> Option<String> {
+pub(crate) fn first_unknown_setting(text: &str, is_of_work_tree: bool) -> Option<String> {
     const UNUSUAL: &str = "a line that git does not write";
     let (mut section, mut has_web_url, mut fetches_lazily, mut has_other_url) = (String::new(), false, false, false);
     for line in text.split('\n').map(|line| line.trim_matches([' ', '\t'])).filter(|line| !line.is_empty()) {

@@ -29,7 +29,7 @@ fn without_suffix<'p>(path: &'p str, suffix: &str) -> Option<&'p str> {
     end.eq_ignore_ascii_case(suffix).then_some(start)
 }
 
-pub fn is_lock(path: &str) -> bool {
+pub(crate) fn is_lock(path: &str) -> bool {
     without_suffix(path, LOCK).is_some()
 }
 

@@ -26,7 +26,7 @@ pub struct Anchors {
 
 /// A real path, and the other names by which it was reached.
 #[derive(Clone, Default)]
-pub struct Names {
+pub(crate) struct Names {
     pub real: String,
     pub aliases: Vec<String>,
 }
@@ -41,7 +41,7 @@ pub struct Entry {
 }
 
 /// A handle on a file. A pipe, a socket and a memfd have no name.
-pub struct Object {
+pub(crate) struct Object {
     pub handle: OwnedFd,
     pub names: Option<Names>,
     pub found: Stat,
@@ -53,12 +53,12 @@ pub fn kind(found: &Stat) -> FileType {
     FileType::from_raw_mode(found.st_mode)
 }
 
-pub fn is_at(path: &str, file: &Stat) -> bool {
+pub(crate) fn is_at(path: &str, file: &Stat) -> bool {
     rustix::fs::lstat(&*on_disk(path)).is_ok_and(|found| (found.st_dev, found.st_ino) == (file.st_dev, file.st_ino))
 }
 
 /// Opens a path, and fails at any symbolic link.
-pub fn open_in(directory: impl AsFd, path: &std::path::Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
+pub(crate) fn open_in(directory: impl AsFd, path: &std::path::Path, flags: OFlags, mode: Mode) -> Result<OwnedFd> {
     rustix::fs::openat2(directory, path, flags | OFlags::CLOEXEC, mode, ResolveFlags::NO_SYMLINKS)
 }
 
@@ -67,7 +67,7 @@ fn is_number(name: &str) -> bool {
 }
 
 /// For a path beneath the directory of a process or of one of its threads: the process, and the rest from its slash on.
-pub fn in_process(real: &str) -> Option<(&str, &str)> {
+pub(crate) fn in_process(real: &str) -> Option<(&str, &str)> {
     let numbered = |path: &'_ str, prefix| {
         let rest = path.strip_prefix(prefix)?;
         let end = rest.find('/').unwrap_or(rest.len());
@@ -109,7 +109,7 @@ impl Anchors {
         (self.own_descriptors.as_fd(), handle.as_raw_fd().to_string())
     }
 
-    pub fn reopen(&self, handle: &OwnedFd, flags: OFlags) -> Result<OwnedFd> {
+    pub(crate) fn reopen(&self, handle: &OwnedFd, flags: OFlags) -> Result<OwnedFd> {
         let (directory, name) = self.through(handle);
         rustix::fs::openat(directory, name, (flags | OFlags::CLOEXEC) - OFlags::NOFOLLOW, Mode::empty())
     }
@@ -124,7 +124,7 @@ impl Anchors {
     }
 
     /// ELOOP if the path passes a link.
-    pub fn open_directory(&self, absolute: &str, flags: OFlags) -> Result<OwnedFd> {
+    pub(crate) fn open_directory(&self, absolute: &str, flags: OFlags) -> Result<OwnedFd> {
         let (from, path) = self.locate(absolute);
         open_in(from, &on_disk(&path), flags | OFlags::DIRECTORY, Mode::empty())
     }
@@ -141,7 +141,7 @@ impl Anchors {
     /// Whether a path is in the supervisor's own directory of /proc. The kernel lets a process into its own directory
     /// without any check, so the supervisor must not go there for a caller. Where procfs is mounted elsewhere, every
     /// numbered directory counts.
-    pub fn is_supervisors(&self, directory: &OwnedFd, real: &str) -> bool {
+    pub(crate) fn is_supervisors(&self, directory: &OwnedFd, real: &str) -> bool {
         match in_process(real) {
             Some((process, _)) => {
                 rustix::fs::statat(&self.processes, format!("self/task/{process}"), AtFlags::empty()).err()
@@ -156,7 +156,7 @@ impl Anchors {
     }
 
     /// The file behind a link in /proc, under the name that it has now.
-    pub fn object_behind(&self, directory: BorrowedFd, link: &str) -> Result<Object> {
+    pub(crate) fn object_behind(&self, directory: BorrowedFd, link: &str) -> Result<Object> {
         let handle = rustix::fs::openat(directory, link, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         let (found, (descriptors, number)) = (rustix::fs::fstat(&handle)?, self.through(&handle));
         let name = read_link(descriptors, &number)?;
@@ -198,11 +198,11 @@ impl Names {
 
 impl Entry {
     /// Whether the path ended in `.` or `..`, and so names no entry that could be made, moved or removed.
-    pub fn is_dot(&self) -> bool {
+    pub(crate) fn is_dot(&self) -> bool {
         self.leaf.as_os_str() == "."
     }
 
-    pub fn into_object(self) -> Result<Object> {
+    pub(crate) fn into_object(self) -> Result<Object> {
         let handle = open_in(&self.directory, &self.leaf, OFlags::PATH | OFlags::NOFOLLOW, Mode::empty())?;
         Ok(Object { found: rustix::fs::fstat(&handle)?, handle, names: Some(self.names), is_open: false })
     }
@@ -215,7 +215,7 @@ pub fn read_link(directory: BorrowedFd, path: &str) -> Result<String> {
 
 /// Whether a file is another account's, in a sticky directory such as /tmp. Under the usual `fs.protected_*` sysctls,
 /// the kernel follows no such link, and opens no such file with `O_CREAT`.
-pub fn is_planted(directory: &OwnedFd, found: &Stat) -> Result<bool> {
+pub(crate) fn is_planted(directory: &OwnedFd, found: &Stat) -> Result<bool> {
     if found.st_uid == nix::unistd::geteuid().as_raw() {
         return Ok(false);
     }

@@ -16,7 +16,7 @@ mod calls;
 mod decision;
 mod entries;
 mod exec;
-pub mod filter;
+pub(crate) mod filter;
 mod git_config;
 mod git_files;
 mod lookup;

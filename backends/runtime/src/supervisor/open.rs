@@ -35,7 +35,7 @@ fn waits_for_other_end(found: FileType, flags: OFlags) -> bool {
 
 /// The flags with which an existing file is opened. Where possible, the file is truncated only once the caller has the
 /// descriptor.
-pub fn for_existing(flags: OFlags) -> OFlags {
+pub(crate) fn for_existing(flags: OFlags) -> OFlags {
     let is_for_writing = flags & OFlags::ACCMODE == OFlags::WRONLY || flags & OFlags::ACCMODE == OFlags::RDWR;
     flags - OFlags::CREATE - if is_for_writing { OFlags::TRUNC } else { OFlags::empty() }
 }
@@ -87,7 +87,7 @@ impl Caller<'_> {
 
     /// Installs the descriptor in the caller. This fails if the caller has no free descriptor, and has then truncated
     /// nothing.
-    pub fn hand_over(&self, file: OwnedFd, flags: OFlags) -> Result<Answer> {
+    pub(crate) fn hand_over(&self, file: OwnedFd, flags: OFlags) -> Result<Answer> {
         let number =
             self.supervisor.listener.wait().add_file(self.id, &file, flags.contains(OFlags::CLOEXEC)).map_err(errno)?;
         if (flags - for_existing(flags)).contains(OFlags::TRUNC)
@@ -99,7 +99,7 @@ impl Caller<'_> {
     }
 
     /// Where a directory has a default ACL, the kernel goes by that and not by the umask.
-    pub fn mode_in(&self, directory: &OwnedFd, mode: u32) -> Result<Mode> {
+    pub(crate) fn mode_in(&self, directory: &OwnedFd, mode: u32) -> Result<Mode> {
         let (mode, through) = (mode & 0o7777, crate::kernel::path_of(directory));
         let masked = mode & !self.umask()?;
         let has_default_acl = || rustix::fs::getxattr(through, "system.posix_acl_default", &mut [0_u8; 0][..]).is_ok();

@@ -23,7 +23,7 @@ pub enum Resolved {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Follow {
+pub(crate) enum Follow {
     Always,
     /// As for `O_NOFOLLOW`.
     BeforeSlash,
@@ -67,7 +67,7 @@ impl Caller<'_> {
         }
     }
 
-    pub fn object_at(&self, directory: i32, path: &str, follow: Follow) -> Result<Object> {
+    pub(crate) fn object_at(&self, directory: i32, path: &str, follow: Follow) -> Result<Object> {
         match self.resolve(directory, path, follow)? {
             Resolved::Entry(entry) => entry.into_object(),
             Resolved::Descriptor(object) => Ok(object),

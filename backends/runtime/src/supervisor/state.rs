@@ -14,7 +14,7 @@ use super::streams::Stream;
 use crate::kernel::notify::Listener;
 
 /// The device, the inode, and the time of birth, since an inode's number is used again.
-pub type Identity = (u32, u32, u64, i64, u32);
+pub(crate) type Identity = (u32, u32, u64, i64, u32);
 
 /// What the supervisor enforces.
 #[derive(Default, Serialize, Deserialize)]

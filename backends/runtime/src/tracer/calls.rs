@@ -18,7 +18,7 @@ pub struct Call {
     intent: Option<Intent>,
 }
 
-pub struct Recorder {
+pub(crate) struct Recorder {
     names: HashMap<u64, &'static str>,
     trace: Trace,
     sockets: Sockets,
@@ -30,7 +30,7 @@ impl Recorder {
         Self { names: names.collect(), trace: Trace::default(), sockets: Sockets::default() }
     }
 
-    pub fn add_blind_spot(&mut self, blind_spot: BlindSpot) {
+    pub(crate) fn add_blind_spot(&mut self, blind_spot: BlindSpot) {
         self.trace.blind_spots.insert(blind_spot);
     }
 

@@ -9,20 +9,20 @@ use nix::errno::Errno;
 use super::process::{Process, real, target, through_descriptor, until_nul};
 use super::trace::{Access, FileEvent};
 
-pub const HERE: u64 = libc::AT_FDCWD as u64;
+pub(crate) const HERE: u64 = libc::AT_FDCWD as u64;
 
 /// What a call does if it succeeds.
-pub enum Intent {
+pub(crate) enum Intent {
     Open { named: PathBuf, flags: libc::c_int, is_new: bool },
     MakeDirectory(FileEvent),
     FileEvent(Vec<FileEvent>),
 }
 
-pub fn file_event(access: Access, named: PathBuf, follows: bool) -> Option<FileEvent> {
+pub(crate) fn file_event(access: Access, named: PathBuf, follows: bool) -> Option<FileEvent> {
     Some(FileEvent { access, real: real(&named, follows)?, named })
 }
 
-pub fn intent(process: Process, call: &str, [a, b, c, d, e, _]: [u64; 6]) -> Option<Intent> {
+pub(crate) fn intent(process: Process, call: &str, [a, b, c, d, e, _]: [u64; 6]) -> Option<Intent> {
     let named = |directory, path| process.absolute(directory, &process.text(path)?);
     let entry = |access, directory, path| file_event(access, named(directory, path)?, false);
     let has = |flags: u64, flag: libc::c_int| flags as libc::c_int & flag != 0;

@@ -21,7 +21,7 @@ impl Process {
         format!("/proc/{}/{name}", self.0).into()
     }
 
-    pub fn descriptor(self, number: u64) -> PathBuf {
+    pub(crate) fn descriptor(self, number: u64) -> PathBuf {
         self.entry(&format!("fd/{}", number as i32))
     }
 
@@ -70,17 +70,17 @@ impl Process {
     }
 
     /// Whether polc may inspect the thread at all.
-    pub fn is_inspectable(self) -> bool {
+    pub(crate) fn is_inspectable(self) -> bool {
         !fs::read_link(self.entry("cwd")).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
     }
 }
 
-pub fn until_nul(bytes: &[u8]) -> PathBuf {
+pub(crate) fn until_nul(bytes: &[u8]) -> PathBuf {
     OsString::from_vec(bytes.iter().copied().take_while(|byte| *byte != 0).collect()).into()
 }
 
 /// For a path such as `/dev/fd/3/a`, the process's own descriptor that it starts with, and the rest of the path.
-pub fn through_descriptor(path: &Path) -> Option<(u64, &Path)> {
+pub(crate) fn through_descriptor(path: &Path) -> Option<(u64, &Path)> {
     let streams = (0..).zip(["/dev/stdin", "/dev/stdout", "/dev/stderr"]);
     let stream = streams.filter_map(|(number, name)| Some((number, path.strip_prefix(name).ok()?))).next();
     stream.or_else(|| {

@@ -19,7 +19,7 @@ const PTRACE_EVENT_STOP: libc::c_int = 128;
 const OWN_ARCH: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 
 /// A traced child that has not yet executed its program. If it cannot, it exits with the errno.
-pub struct StoppedChild {
+pub(crate) struct StoppedChild {
     child: Pid,
     go: PipeWriter,
 }
@@ -50,7 +50,7 @@ impl StoppedChild {
 
     /// Lets the child execute its program. From now on the terminal's interrupt ends only the command, so that a server
     /// can be traced too.
-    pub fn release(mut self) -> io::Result<Pid> {
+    pub(crate) fn release(mut self) -> io::Result<Pid> {
         for signal in [libc::SIGINT, libc::SIGQUIT] {
             // SAFETY: ignoring a signal runs no code.
             unsafe { libc::signal(signal, libc::SIG_IGN) };
@@ -80,7 +80,7 @@ pub enum Event {
 }
 
 /// `None` once nothing is traced any more.
-pub fn next_event() -> io::Result<Option<(Pid, Event)>> {
+pub(crate) fn next_event() -> io::Result<Option<(Pid, Event)>> {
     let mut status = 0;
     // SAFETY: the pointer is to a live integer.
     let thread = match Errno::result(unsafe { libc::waitpid(-1, &mut status, libc::__WALL | libc::__WNOTHREAD) }) {
@@ -142,11 +142,11 @@ fn restart(request: libc::c_long, thread: Pid, signal: libc::c_int) {
 }
 
 /// Resumes a thread until its next system call, with a signal or 0.
-pub fn resume(thread: Pid, signal: libc::c_int) {
+pub(crate) fn resume(thread: Pid, signal: libc::c_int) {
     restart(PTRACE_SYSCALL, thread, signal);
 }
 
 /// Leaves a thread stopped until SIGCONT.
-pub fn leave_suspended(thread: Pid) {
+pub(crate) fn leave_suspended(thread: Pid) {
     restart(PTRACE_LISTEN, thread, 0);
 }

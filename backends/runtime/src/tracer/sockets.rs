@@ -21,7 +21,7 @@ enum Address {
 
 /// The sockets of the traced processes, each identified by its inode.
 #[derive(Default)]
-pub struct Sockets {
+pub(crate) struct Sockets {
     /// The sockets of type SOCK_STREAM.
     streams: HashSet<u64>,
     /// The destination of each socket, unless its program has been told that the connection failed.
@@ -35,7 +35,7 @@ pub struct Sockets {
 
 impl Sockets {
     /// Records a call that has succeeded.
-    pub fn record_call(
+    pub(crate) fn record_call(
         &mut self,
         process: Process,
         call: &str,

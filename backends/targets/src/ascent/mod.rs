@@ -1,9 +1,9 @@
 //! The `ascent` target: `policy.rs`, the rules on calls as a Datalog program for the ascent crate, with all that it
 //! needs to run. The program shares no code with polc's evaluators, so it is an independent check of them.
 
-pub mod format;
-pub mod program;
-pub mod syntax;
+pub(crate) mod format;
+pub(crate) mod program;
+pub(crate) mod syntax;
 
 use std::collections::BTreeMap;
 

@@ -70,7 +70,7 @@ pub fn pattern(language: &Language) -> String {
     )
 }
 
-pub fn argument_type(declared: &ArgumentType) -> String {
+pub(crate) fn argument_type(declared: &ArgumentType) -> String {
     match declared {
         ArgumentType::Choice(choices) => format!("Type::Choice(&{choices:?})"),
         ArgumentType::List(item) => format!("Type::List(&{})", argument_type(item)),

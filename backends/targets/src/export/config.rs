@@ -28,7 +28,7 @@ pub struct SandboxConfig {
 }
 
 /// Each entry applies to its path and beneath it, down to the next entry.
-pub type PathTable = BTreeMap<String, PathAccess>;
+pub(crate) type PathTable = BTreeMap<String, PathAccess>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PathAccess {
@@ -62,12 +62,12 @@ pub fn rights_at(paths: &PathTable, path: &str) -> Rights {
 }
 
 /// The rights that a path would have without an entry of its own.
-pub fn rights_above(paths: &PathTable, name: &str) -> Rights {
+pub(crate) fn rights_above(paths: &PathTable, name: &str) -> Rights {
     path::parent(name).map_or(Rights::NONE, |parent| rights_at(paths, parent))
 }
 
 /// Parses `UID:GID`.
-pub fn account_of(text: &str) -> Option<Account> {
+pub(crate) fn account_of(text: &str) -> Option<Account> {
     let (uid, gid) = text.split_once(':')?;
     Some(Account { uid: uid.parse().ok()?, gid: gid.parse().ok()? })
 }

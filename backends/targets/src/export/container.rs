@@ -21,7 +21,7 @@ use crate::oci::{kernel, kernel_coverage};
 use crate::tree::{Entry, Tree, TreeError};
 use crate::warning::Warning;
 
-pub const VERBS: &[Verb] = {
+pub(crate) const VERBS: &[Verb] = {
     use Verb::*;
     &[Read, Write, Delete, Connect, Http, Udp, Socket, Syscall, Capability, Env]
 };
@@ -76,7 +76,7 @@ fn config_of(
 
 /// The mounts of a container whose root is an image. `makes_sources` is for a tool that makes the source of a bind if
 /// it is missing. Every such tool makes a missing mount point.
-pub fn mounts_on_image(job: &Job, makes_sources: bool, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
+pub(crate) fn mounts_on_image(job: &Job, makes_sources: bool, out: &mut Emitted) -> Result<SandboxConfig, ExportError> {
     let mounts = root::lay_out(&Job { image: job.image.or(Some(&Unseen)), ..*job }, process::wants_gvisor(job), out)?;
     for (path, subject, verbs) in &mounts.unseen {
         if makes_sources || !matches!(mounts.mount_table[path].content, Content::Host(_)) {
@@ -112,14 +112,14 @@ pub fn mounts_on_image(job: &Job, makes_sources: bool, out: &mut Emitted) -> Res
 }
 
 /// The entry point that replaces the image's own, and the command that follows it.
-pub fn entry_point_and_command<'j>(job: &Job<'j>) -> (Option<Vec<String>>, Option<&'j [String]>) {
+pub(crate) fn entry_point_and_command<'j>(job: &Job<'j>) -> (Option<Vec<String>>, Option<&'j [String]>) {
     let Options { launcher, command, .. } = job.options;
     let is_given = launcher.is_some() || *command != Options::default().command;
     (launcher.as_ref().map(Launcher::command), is_given.then_some(command))
 }
 
 /// Refuses the names that Docker or Kubernetes would refuse, or would read as more than a name.
-pub fn check_names(job: &Job) -> Result<(), ExportError> {
+pub(crate) fn check_names(job: &Job) -> Result<(), ExportError> {
     let Options { name, image, gate_image, .. } = job.options;
     // `--name` is the prefix of the names of their objects.
     let is_label = name.starts_with(|c: char| c.is_ascii_lowercase())

@@ -16,7 +16,7 @@ use crate::job::Job;
 use crate::shell::quoted;
 use crate::subject::Subject;
 
-pub const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
+pub(crate) const VERBS: [Verb; 2] = [Verb::Call, Verb::Run];
 /// The tools of Claude Code that the hook has no declaration for: they take another language, or paths under several keys.
 const UNDESCRIBED: &[(&str, Verb)] = &[("PowerShell", Verb::Run), ("Artifact", Verb::Read), ("Workflow", Verb::Read)];
 /// The agent must wait longer than the hook does, since the agent lets the call go ahead when its own time runs out.
@@ -36,7 +36,7 @@ pub fn events(command: &[String], timeout_seconds: u64, hears_failures: bool) ->
 }
 
 /// An agent whose settings, and `monitor.json` with them, go into this directory of the workspace.
-pub struct Installation {
+pub(crate) struct Installation {
     pub agent: TargetName,
     pub directory: &'static str,
 }
@@ -68,7 +68,7 @@ impl Installation {
         guarded.map(|(path, rights)| (PathGlob::tree(&path), rights)).into()
     }
 
-    pub fn record_coverage(
+    pub(crate) fn record_coverage(
         &self,
         job: &Job,
         layout: &Layout,

@@ -4,28 +4,28 @@
 //! that the tool can express, and records the coverage. In its `format.rs`, `write` prints that configuration in the
 //! tool's format, and `read` parses it back for `verify`.
 
-pub mod bwrap;
-pub mod claude_code;
-pub mod codex;
+pub(crate) mod bwrap;
+pub(crate) mod claude_code;
+pub(crate) mod codex;
 pub mod config;
-pub mod container;
-pub mod docker;
+pub(crate) mod container;
+pub(crate) mod docker;
 pub mod error;
-pub mod firecracker;
+pub(crate) mod firecracker;
 pub mod hook;
 pub mod hosts;
-pub mod kubernetes;
+pub(crate) mod kubernetes;
 pub mod markdown;
-pub mod network;
-pub mod openshell;
-pub mod path_lists;
+pub(crate) mod network;
+pub(crate) mod openshell;
+pub(crate) mod path_lists;
 pub mod process;
-pub mod prompt;
-pub mod script;
-pub mod seatbelt;
-pub mod srt;
-pub mod wasi;
-pub mod yaml;
+pub(crate) mod prompt;
+pub(crate) mod script;
+pub(crate) mod seatbelt;
+pub(crate) mod srt;
+pub(crate) mod wasi;
+pub(crate) mod yaml;
 
 use polc_core::policy::Verb;
 use polc_core::region::Region;

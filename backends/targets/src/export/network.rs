@@ -15,7 +15,7 @@ use polc_syntax::source::Span;
 /// A range of more ports than this is not enumerated.
 const MOST_PORTS: usize = 16;
 const ANY: &str = "*";
-pub const ANY_PATH: &str = "/**";
+pub(crate) const ANY_PATH: &str = "/**";
 
 /// A host and port, and the program that may connect to it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,7 +50,7 @@ impl RequestPattern {
 
 impl RequestFilter {
     /// Without the paths that a final `/**` covers anyway.
-    pub fn tidied(self) -> Self {
+    pub(crate) fn tidied(self) -> Self {
         let tidy = |all: BTreeSet<RequestPattern>| {
             let is_covered = |it: &RequestPattern| {
                 all.contains(&RequestPattern { path: format!("{}{ANY_PATH}", it.path), ..it.clone() })
@@ -62,11 +62,11 @@ impl RequestFilter {
 }
 
 impl Destination {
-    pub fn is_address(&self) -> bool {
+    pub(crate) fn is_address(&self) -> bool {
         self.host.parse::<Ipv4Addr>().is_ok()
     }
 
-    pub fn is_wide(&self) -> bool {
+    pub(crate) fn is_wide(&self) -> bool {
         self.host.contains('*')
     }
 
@@ -77,7 +77,7 @@ impl Destination {
         (name.contains('.') && !name.contains('*')).then(|| self.host.replacen("**.", "*.", 1))
     }
 
-    pub fn of_domain(written: &str) -> Self {
+    pub(crate) fn of_domain(written: &str) -> Self {
         let (host, port) = host::split_port(written);
         let host = host.strip_prefix("*.").map_or(host.to_owned(), |parent| format!("**.{parent}"));
         Self { host, port: port.and_then(|port| port.parse().ok()), program: None }
@@ -125,7 +125,7 @@ impl Destination {
 }
 
 /// The hosts that a pattern names, or `None` if they are not names and IPv4 addresses that can be listed.
-pub fn hosts_of(pattern: &Pattern) -> Option<Vec<String>> {
+pub(crate) fn hosts_of(pattern: &Pattern) -> Option<Vec<String>> {
     let (authority, _) = split(&pattern.written);
     let written = host::split_port(authority).0;
     match &pattern.endpoint()?.hosts {
@@ -151,7 +151,7 @@ fn split(written: &str) -> (&str, &str) {
 }
 
 /// Empty if the pattern's hosts or ports cannot be enumerated, or if none of its programs is a plain path.
-pub fn destinations_of(pattern: &Pattern) -> Vec<Destination> {
+pub(crate) fn destinations_of(pattern: &Pattern) -> Vec<Destination> {
     let Some((endpoint, hosts)) = pattern.endpoint().zip(hosts_of(pattern)) else { return Vec::new() };
     let ports: Vec<Option<u16>> = match endpoint.ports.numbers().nth(MOST_PORTS) {
         None => endpoint.ports.numbers().map(|port| Some(port as u16)).collect(),
@@ -175,7 +175,7 @@ pub fn destinations_of(pattern: &Pattern) -> Vec<Destination> {
 
 /// The requests of a pattern whose paths have `**` only at the end, and no character that polc's globs and the tool's
 /// read differently.
-pub fn requests_of(pattern: &Pattern) -> BTreeSet<RequestPattern> {
+pub(crate) fn requests_of(pattern: &Pattern) -> BTreeSet<RequestPattern> {
     let is_simple = |path: &String| {
         let inner = path.strip_suffix(ANY_PATH).unwrap_or(path);
         !inner.contains("**") && !path.contains("//") && !inner.contains(['%', '\\', ';'])
@@ -200,7 +200,7 @@ pub fn requests_of(pattern: &Pattern) -> BTreeSet<RequestPattern> {
 }
 
 /// The addresses as CIDR ranges.
-pub fn networks(addresses: &Ranges) -> Vec<String> {
+pub(crate) fn networks(addresses: &Ranges) -> Vec<String> {
     let mut networks = Vec::new();
     for (first, last) in addresses.intersection(&address::ipv4()).iter() {
         networks.extend(Ipv4Subnets::new((first as u32).into(), (last as u32).into(), 0).map(|it| it.to_string()));

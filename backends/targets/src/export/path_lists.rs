@@ -47,7 +47,7 @@ pub fn listed(paths: impl IntoIterator<Item = (impl Into<String>, Rights)>) -> P
 }
 
 /// Asks `fit` for the rights at each path of the layout and of `baseline`, parents first.
-pub fn fit_paths(layout: &Layout, baseline: &PathTable, fit: impl Fn(&Candidate) -> Rights) -> PathTable {
+pub(crate) fn fit_paths(layout: &Layout, baseline: &PathTable, fit: impl Fn(&Candidate) -> Rights) -> PathTable {
     let mut paths = PathTable::new();
     for path in layout.boundaries.keys().chain(baseline.keys()).collect::<BTreeSet<_>>() {
         let found = layout.boundaries.get(path).map_or(&Found::Unknown, |boundary| &boundary.found);
@@ -70,7 +70,7 @@ pub fn fit_paths(layout: &Layout, baseline: &PathTable, fit: impl Fn(&Candidate)
 }
 
 /// Compares the paths that a tool is given with the policy, and records the differences.
-pub struct PathListCoverage<'a> {
+pub(crate) struct PathListCoverage<'a> {
     pub layout: &'a Layout<'a>,
     pub paths: &'a PathTable,
     /// What the tool opens under any policy. These paths are no gap in the default denial, but are one in a
@@ -85,7 +85,7 @@ pub struct PathListCoverage<'a> {
 }
 
 impl PathListCoverage<'_> {
-    pub fn record_coverage(&self, job: &Job, out: &mut Emitted) -> Result<(), LayoutError> {
+    pub(crate) fn record_coverage(&self, job: &Job, out: &mut Emitted) -> Result<(), LayoutError> {
         let layout = self.layout;
         out.coverage.merge(layout.coverage(Nesting::Replaces)?);
         out.assumptions.extend(layout.assumptions());
@@ -191,7 +191,7 @@ impl PathListCoverage<'_> {
 }
 
 /// Records that write grants are stricter because the tool keeps something read-only in or around these directories.
-pub fn record_on_write_grants<'a>(
+pub(crate) fn record_on_write_grants<'a>(
     layout: &Layout,
     paths: impl Iterator<Item = &'a str> + Clone,
     why: &str,

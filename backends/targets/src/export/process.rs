@@ -17,7 +17,7 @@ use crate::job::Job;
 const LOCALE: [&str; 7] = ["LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME"];
 
 /// Records each setting. `isolation` is compared with `provided`, and `enforcement` is asked about the others.
-pub fn record_settings(
+pub(crate) fn record_settings(
     job: &Job,
     provided: Isolation,
     coverage: &mut CoverageEntries,
@@ -37,7 +37,7 @@ pub fn record_settings(
     }
 }
 
-pub fn left_to_starter(_: &Setting) -> Enforcement {
+pub(crate) fn left_to_starter(_: &Setting) -> Enforcement {
     Enforcement::elsewhere("this tool has no such setting, so whatever starts it must hold this")
 }
 
@@ -48,7 +48,7 @@ pub fn isolation(job: &Job) -> Isolation {
     levels.max().unwrap_or(Isolation::Native)
 }
 
-pub fn wants_gvisor(job: &Job) -> bool {
+pub(crate) fn wants_gvisor(job: &Job) -> bool {
     isolation(job) == Isolation::Gvisor
 }
 
@@ -64,7 +64,7 @@ pub fn account(job: &Job) -> (Option<Account>, Enforcement) {
     }
 }
 
-pub fn is_variable_name(name: &str) -> bool {
+pub(crate) fn is_variable_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 

@@ -44,7 +44,7 @@ pub enum Nesting {
 }
 
 impl Boundary {
-    pub fn gained(&self) -> Rights {
+    pub(crate) fn gained(&self) -> Rights {
         self.rights - self.above
     }
 

@@ -97,7 +97,7 @@ impl<'p> Clauses<'p> {
 
     /// Keeps only the grant patterns that `keeps` picks, and adds a grant of `everywhere` on `/`. A kept pattern inherits
     /// the clauses of the plain paths that were dropped above it.
-    pub fn regranted(mut self, keeps: impl Fn(&PathGlob, Rights) -> bool, everywhere: Rights) -> Self {
+    pub(crate) fn regranted(mut self, keeps: impl Fn(&PathGlob, Rights) -> bool, everywhere: Rights) -> Self {
         static ROOT: LazyLock<PathGlob> = LazyLock::new(|| PathGlob::tree("/"));
         let is_dropped = |it: &mut ClauseGlob| it.role == Role::Grant && !keeps(it.glob, self.clauses[it.clause].verbs);
         let mut dropped: BTreeMap<&str, BTreeSet<usize>> = BTreeMap::new();
@@ -118,7 +118,7 @@ impl<'p> Clauses<'p> {
     }
 
     /// Adds restrictions that are no part of the policy.
-    pub fn guarding(mut self, guarded: &'p [(PathGlob, Rights)]) -> Self {
+    pub(crate) fn guarding(mut self, guarded: &'p [(PathGlob, Rights)]) -> Self {
         for (glob, verbs) in guarded {
             self.patterns.push(ClauseGlob { clause: self.clauses.len(), role: Role::Restriction, glob });
             let (subject, excepted) = (Subject::Default, Region::FALSE);
@@ -136,7 +136,7 @@ impl<'p> Clauses<'p> {
     }
 
     /// The patterns with wildcards whose role satisfies `fits`, by the directory in which they start.
-    pub fn globs_by_base(&self, fits: impl Fn(Role) -> bool) -> BTreeMap<&'p str, Vec<usize>> {
+    pub(crate) fn globs_by_base(&self, fits: impl Fn(Role) -> bool) -> BTreeMap<&'p str, Vec<usize>> {
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (index, pattern) in self.patterns.iter().enumerate() {
             if fits(pattern.role) && !pattern.glob.is_literal() {

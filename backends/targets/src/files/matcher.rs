@@ -50,7 +50,7 @@ impl<'a> Matcher<'a> {
     }
 
     /// At the end of a name: the state without the patterns that match there, and those patterns.
-    pub fn end_name(&mut self, state: State) -> (State, Rc<[usize]>) {
+    pub(crate) fn end_name(&mut self, state: State) -> (State, Rc<[usize]>) {
         if let Some(at_end_of_name) = &self.dfa_states[state.0].at_end_of_name {
             return at_end_of_name.clone();
         }

@@ -18,18 +18,18 @@
 //! | [`Boundary::found`] | [`Found::Unknown`] | what is there. No boundary is beneath a link, and one on a link only takes rights away |
 
 pub mod assumptions;
-pub mod boundary;
-pub mod clauses;
+pub(crate) mod boundary;
+pub(crate) mod clauses;
 pub mod error;
-pub mod fold;
-pub mod gaps;
-pub mod matcher;
-pub mod nested;
-pub mod rights;
-pub mod rooted;
+pub(crate) mod fold;
+pub(crate) mod gaps;
+pub(crate) mod matcher;
+pub(crate) mod nested;
+pub(crate) mod rights;
+pub(crate) mod rooted;
 pub mod rules;
-pub mod uncreated;
-pub mod walk;
+pub(crate) mod uncreated;
+pub(crate) mod walk;
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -86,7 +86,7 @@ impl<'p> Layout<'p> {
 
     /// The layout as if the policy granted only the patterns that `keeps` picks, and `everywhere` on `/`. What is
     /// kept still has the rights of the grants above it.
-    pub fn regranted(
+    pub(crate) fn regranted(
         job: &Job<'p>,
         keeps: impl Fn(&PathGlob, Rights) -> bool,
         everywhere: Rights,
@@ -133,12 +133,12 @@ impl<'p> Layout<'p> {
     }
 
     /// The verbs that a restriction applies to at a path, whether or not they are granted.
-    pub fn restricted_at(&self, path: &str) -> Rights {
+    pub(crate) fn restricted_at(&self, path: &str) -> Rights {
         nearest(&self.boundaries, path).map_or(Rights::NONE, |boundary| boundary.restricted)
     }
 
     /// Records the enforcement on each grant of the verb that starts at or above one of the paths.
-    pub fn record_on_grants<'a>(
+    pub(crate) fn record_on_grants<'a>(
         &self,
         coverage: &mut CoverageEntries,
         verb: Verb,
@@ -169,7 +169,7 @@ impl<'p> Layout<'p> {
     }
 
     /// The coverage for an enforcer that decides each request by its name, so that wildcards apply as they are written.
-    pub fn coverage_by_name(&self) -> CoverageEntries {
+    pub(crate) fn coverage_by_name(&self) -> CoverageEntries {
         let mut coverage = self.clauses.coverage.clone();
         coverage.merge(self.link_coverage.clone());
         for verb in Verb::FILES {

@@ -67,7 +67,12 @@ impl<'a> NestedRestrictions<'a> {
     }
 
     /// Up to `most` of the statements that keep the verb from being given on the directory.
-    pub fn obstacles(&mut self, directory: &str, verb: Verb, most: usize) -> Result<BTreeSet<Subject>, LayoutError> {
+    pub(crate) fn obstacles(
+        &mut self,
+        directory: &str,
+        verb: Verb,
+        most: usize,
+    ) -> Result<BTreeSet<Subject>, LayoutError> {
         let mut obstacles = BTreeSet::new();
         if self.job.options.accept_gaps {
             return Ok(obstacles);
@@ -87,7 +92,7 @@ impl<'a> NestedRestrictions<'a> {
     }
 
     /// Records the gaps that result from giving the verb on these directories.
-    pub fn record_gaps(
+    pub(crate) fn record_gaps(
         &mut self,
         directories: &BTreeSet<&str>,
         verb: Verb,

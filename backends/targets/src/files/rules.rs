@@ -157,12 +157,12 @@ impl FileRules {
     }
 
     /// Whether something beneath a directory can lack a verb that the directory has.
-    pub fn narrows_within(&self, directory: &str, verb: Verb) -> bool {
+    pub(crate) fn narrows_within(&self, directory: &str, verb: Verb) -> bool {
         self.within(directory).any(|it| it.role.narrows() && it.verbs.has(verb))
     }
 
     /// Whether a wildcard can give something beneath a directory a verb that the directory lacks.
-    pub fn widens_within(&self, directory: &str, verb: Verb) -> bool {
+    pub(crate) fn widens_within(&self, directory: &str, verb: Verb) -> bool {
         self.within(directory).any(|it| !it.role.narrows() && !it.glob.is_literal() && it.verbs.has(verb))
     }
 

@@ -10,7 +10,7 @@ use crate::job::Job;
 use crate::subject::Subject;
 
 /// Records every statement as exact for these verbs, since the monitor decides them as written.
-pub fn record_as_exact(job: &Job, verbs: [Verb; 2], coverage: &mut CoverageEntries) {
+pub(crate) fn record_as_exact(job: &Job, verbs: [Verb; 2], coverage: &mut CoverageEntries) {
     let policy = job.policy;
     let rules = policy.rules.iter_enumerated().map(|(index, rule)| (Subject::Rule(index), rule.block));
     let limits = policy.limits.iter_enumerated().map(|(index, limit)| (Subject::Limit(index), limit.block));
@@ -24,7 +24,7 @@ pub fn record_as_exact(job: &Job, verbs: [Verb; 2], coverage: &mut CoverageEntri
 }
 
 /// Records the coverage of a gate outside the sandbox, which takes every client for an unknown program.
-pub fn record_external_gate(job: &Job, coverage: &mut CoverageEntries) {
+pub(crate) fn record_external_gate(job: &Job, coverage: &mut CoverageEntries) {
     record_as_exact(job, VERBS, coverage);
     let has_program = |pattern: &Pattern| pattern.endpoint().is_some_and(|endpoint| endpoint.programs.is_some());
     for (subject, rule) in job.rules() {
@@ -38,7 +38,7 @@ pub fn record_external_gate(job: &Job, coverage: &mut CoverageEntries) {
 }
 
 /// Records the coverage of a gate in a container of its own, which has neither the host's loopback nor its files.
-pub fn record_container_gate(job: &Job, coverage: &mut CoverageEntries) {
+pub(crate) fn record_container_gate(job: &Job, coverage: &mut CoverageEntries) {
     record_external_gate(job, coverage);
     let is_local = |pattern: &Pattern| match pattern.endpoint().map(|endpoint| (&endpoint.hosts, &endpoint.at)) {
         Some((Hosts::Localhost, _)) => true,

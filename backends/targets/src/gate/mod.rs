@@ -17,14 +17,14 @@ pub const TRUST: [&str; 9] = [
     "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "DENO_CERT",
 ];
 
-pub const VERBS: [Verb; 2] = [Verb::Connect, Verb::Http];
+pub(crate) const VERBS: [Verb; 2] = [Verb::Connect, Verb::Http];
 pub const PORT: u16 = 3128;
 /// Where a container has the certificates that it must trust.
 pub const TRUST_DIRECTORY: &str = "/etc/polc-trust";
-pub const AUTHORITIES: &str = "authorities.pem";
+pub(crate) const AUTHORITIES: &str = "authorities.pem";
 /// Where the gate's container has the policy, and keeps its state and its log.
-pub const POLICY_DIRECTORY: &str = "/etc/polc";
-pub const STATE_DIRECTORY: &str = "/var/lib/polc";
+pub(crate) const POLICY_DIRECTORY: &str = "/etc/polc";
+pub(crate) const STATE_DIRECTORY: &str = "/var/lib/polc";
 
 /// The variables in which clients look for a credential, each with the dummy value that a sandbox gets.
 pub fn placeholders(policy: &Policy, scope: Scope) -> impl Iterator<Item = (String, String)> {
@@ -45,7 +45,7 @@ pub fn is_needed(job: &Job) -> bool {
 }
 
 /// The variables of a container whose gate is at `host`. There are none if it needs no gate.
-pub fn client_variables(job: &Job, host: &str) -> BTreeMap<String, String> {
+pub(crate) fn client_variables(job: &Job, host: &str) -> BTreeMap<String, String> {
     if !is_needed(job) {
         return BTreeMap::new();
     }

@@ -1,7 +1,7 @@
 //! The `gvisor` target: the `oci` target's bundle in the dialect that runsc takes, and the flags without which runsc
 //! would ignore parts of the bundle.
 
-pub mod format;
+pub(crate) mod format;
 
 use polc_core::policy::{Isolation, Resource, Setting, Verb};
 use polc_syntax::text;
@@ -56,7 +56,7 @@ pub fn emit(job: &Job) -> Result<Emitted, GvisorError> {
 }
 
 /// The coverage that this target records beyond that of an `oci` bundle.
-pub fn extra_coverage(job: &Job) -> CoverageEntries {
+pub(crate) fn extra_coverage(job: &Job) -> CoverageEntries {
     let mut coverage = CoverageEntries::default();
     deny_all(job, &NETWORK, "runsc is started with no network", &mut coverage);
     kernel_coverage::record_runtime_paths(job, &[Verb::Read], &["/sys"], &mut coverage);
@@ -65,7 +65,7 @@ pub fn extra_coverage(job: &Job) -> CoverageEntries {
 }
 
 /// Records what is lost under runsc, whichever tool starts it.
-pub fn record_runsc(job: &Job, coverage: &mut CoverageEntries) {
+pub(crate) fn record_runsc(job: &Job, coverage: &mut CoverageEntries) {
     for (subject, setting) in job.settings() {
         if let Setting::Limit(Resource::Memory | Resource::Cpus | Resource::Processes, _) = setting {
             coverage.record(subject, None, Enforcement::stricter("gVisor's own kernel counts against it"));

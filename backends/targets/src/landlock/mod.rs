@@ -1,11 +1,11 @@
 //! The `landlock` target: a ruleset for files and listening ports, in the landlockconfig format.
 
-pub mod bypasses;
+pub(crate) mod bypasses;
 pub mod config;
-pub mod format;
-pub mod limitations;
+pub(crate) mod format;
+pub(crate) mod limitations;
 pub mod paths;
-pub mod ports;
+pub(crate) mod ports;
 
 use polc_core::pattern::Language;
 use polc_core::policy::{TargetName, Verb};

@@ -53,7 +53,7 @@ impl AccessGroup {
     }
 
     /// The verbs whose restriction beneath a directory keeps the directory from having these rights.
-    pub fn stopped_by(self, has_tree: bool) -> &'static [Verb] {
+    pub(crate) fn stopped_by(self, has_tree: bool) -> &'static [Verb] {
         match self {
             Self::Read | Self::List => &[Verb::Read],
             // The kernel does not ask what a rename within one directory gains. With these rights, a restricted file
@@ -72,7 +72,7 @@ impl AccessGroup {
     }
 
     /// Whether a rule on a single file can give these rights.
-    pub fn is_on_files(self) -> bool {
+    pub(crate) fn is_on_files(self) -> bool {
         matches!(self, Self::Read | Self::Modify | Self::Run)
     }
 
@@ -157,7 +157,7 @@ impl<'a> Paths<'a> {
     }
 
     /// One entry for each set of rights.
-    pub fn into_rules(self) -> Vec<PathBeneath> {
+    pub(crate) fn into_rules(self) -> Vec<PathBeneath> {
         let mut by_rights: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (path, rights) in self.rules {
             by_rights.entry(rights).or_default().push(path);

@@ -6,10 +6,10 @@
 
 pub mod error;
 pub mod files;
-pub mod machine;
+pub(crate) mod machine;
 pub mod process;
 pub mod sockets;
-pub mod view;
+pub(crate) mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
 

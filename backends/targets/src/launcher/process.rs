@@ -17,7 +17,7 @@ use crate::seccomp::Refusal;
 use crate::warning::{DELEGATE, LimitFallback, Warning};
 
 /// Records the settings. Returns the account, and the limits that no cgroup enforces.
-pub fn account_and_limits(
+pub(crate) fn account_and_limits(
     job: &Job,
     machine: &Machine,
     coverage: &mut CoverageEntries,

@@ -43,7 +43,7 @@ impl<'a> View<'a> {
     }
 
     /// The host's tree with the scratch directories that a mount namespace gives.
-    pub fn with_scratches(job: &Job, host: &'a dyn Tree) -> Result<Self, PlanError> {
+    pub(crate) fn with_scratches(job: &Job, host: &'a dyn Tree) -> Result<Self, PlanError> {
         let real = |named: &str| {
             let real = links::real(host, named)?.map(|(real, _)| real);
             real.filter(|real| real != "/" && !path::is_within(real, "/proc"))

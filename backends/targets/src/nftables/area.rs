@@ -20,11 +20,11 @@ const MOST_RECTANGLES: usize = 2_000_000;
 pub struct TooManyRectangles;
 
 /// The rectangles may overlap, unless they come from [`Projector::difference`].
-pub type Area = Vec<Rectangle>;
+pub(crate) type Area = Vec<Rectangle>;
 
 /// Which of a region's requests to project.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Projection {
+pub(crate) enum Projection {
     /// The requests with neither a name nor a program, which is all that a packet shows.
     Packets,
     /// The requests to an address, from any program.
@@ -34,7 +34,7 @@ pub enum Projection {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Bound {
+pub(crate) enum Bound {
     /// An over-approximation: every point at which some such request is in the region.
     Outer,
     /// An under-approximation: only points at which every such request is in the region.
@@ -79,7 +79,7 @@ fn everything_if(holds: bool) -> Area {
 }
 
 /// Every port of these addresses.
-pub fn at_addresses(addresses: &Ranges) -> Area {
+pub(crate) fn at_addresses(addresses: &Ranges) -> Area {
     addresses.iter().map(|addresses| Rectangle { addresses, ..Rectangle::EVERYTHING }).collect()
 }
 
@@ -89,7 +89,7 @@ pub fn overlaps(first: &[Rectangle], second: &[Rectangle]) -> Area {
 }
 
 #[derive(Default)]
-pub struct Projector {
+pub(crate) struct Projector {
     rectangles_made: usize,
 }
 

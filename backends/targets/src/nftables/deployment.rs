@@ -74,7 +74,7 @@ impl Deployment {
         }
     }
 
-    pub fn shares_loopback(&self) -> bool {
+    pub(crate) fn shares_loopback(&self) -> bool {
         matches!(self, Self::Account(_))
     }
 
@@ -133,7 +133,7 @@ impl Deployment {
 
 /// Linux allows more names, but nft reads `*` as a wildcard and cannot quote `"`, and the name is also part of the
 /// table's name.
-pub fn interface_name(name: &str) -> Result<String, DeploymentError> {
+pub(crate) fn interface_name(name: &str) -> Result<String, DeploymentError> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
     if !is_plain || name.len() > LONGEST_INTERFACE_NAME || matches!(name, "" | "." | "..") {
         Err(DeploymentError::InvalidInterface(name.to_owned()))

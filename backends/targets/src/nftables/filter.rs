@@ -26,7 +26,7 @@ pub struct Filter {
 }
 
 /// Whether a selector tells requests apart by something that no packet shows.
-pub fn has_names_or_programs(selector: &Selector) -> bool {
+pub(crate) fn has_names_or_programs(selector: &Selector) -> bool {
     let mut endpoints = selector.patterns.iter().chain(&selector.except).filter_map(Pattern::endpoint);
     endpoints.any(|endpoint| matches!(endpoint.hosts, Hosts::Names(_)) || endpoint.programs.is_some())
 }

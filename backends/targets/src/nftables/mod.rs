@@ -1,11 +1,11 @@
 //! The `nftables` target: `connect`, `udp` and `listen` as a packet filter.
 
-pub mod area;
+pub(crate) mod area;
 pub mod deployment;
-pub mod filter;
-pub mod name_gaps;
+pub(crate) mod filter;
+pub(crate) mod name_gaps;
 pub mod ruleset;
-pub mod sweep;
+pub(crate) mod sweep;
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
@@ -75,7 +75,7 @@ pub fn emit(job: &Job) -> Result<Emitted, NftablesError> {
 
 /// Docker answers DNS on the container's own loopback. If the host's resolver is on the host's loopback, as under
 /// systemd-resolved, the daemon passes each query on from the host's namespace, and no packet crosses the interface.
-pub fn record_docker_resolver(job: &Job, deployment: &Deployment, coverage: &mut CoverageEntries) {
+pub(crate) fn record_docker_resolver(job: &Job, deployment: &Deployment, coverage: &mut CoverageEntries) {
     if !matches!(deployment, Deployment::Interface(_, Hook::DockerUser)) {
         return;
     }

@@ -22,7 +22,7 @@ const REMEDIES: [&str; 2] = [
     "grant names instead of addresses on these ports, and build with --gate",
 ];
 
-pub struct NameGaps {
+pub(crate) struct NameGaps {
     passing: Index,
     /// What passes, as a region for each range of ports, with the number of its elements.
     bands: Vec<(Rectangle, Region, usize)>,
@@ -51,7 +51,7 @@ impl NameGaps {
         }
     }
 
-    pub fn of_restriction(
+    pub(crate) fn of_restriction(
         &mut self,
         projector: &mut Projector,
         restriction: &StaticRule,
@@ -63,7 +63,7 @@ impl NameGaps {
 
     /// A name that nothing grants is not a gap merely because its address is granted, since every address grant would
     /// then have one. The name is a gap if the grant that opens the address excepts that very name.
-    pub fn of_grant(
+    pub(crate) fn of_grant(
         &mut self,
         projector: &mut Projector,
         grant: &StaticRule,

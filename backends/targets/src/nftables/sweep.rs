@@ -17,7 +17,7 @@ pub struct Rectangle {
 }
 
 impl Rectangle {
-    pub const EVERYTHING: Self = Self { addresses: (0, u128::MAX), ports: (1, u16::MAX) };
+    pub(crate) const EVERYTHING: Self = Self { addresses: (0, u128::MAX), ports: (1, u16::MAX) };
 
     pub fn overlap(self, other: Self) -> Option<Self> {
         let addresses = (self.addresses.0.max(other.addresses.0), self.addresses.1.min(other.addresses.1));
@@ -25,7 +25,7 @@ impl Rectangle {
         (addresses.0 <= addresses.1 && ports.0 <= ports.1).then_some(Self { addresses, ports })
     }
 
-    pub fn port_range(self) -> (u128, u128) {
+    pub(crate) fn port_range(self) -> (u128, u128) {
         (self.ports.0.into(), self.ports.1.into())
     }
 }

@@ -173,9 +173,9 @@ pub struct Pids {
     pub limit: i64,
 }
 
-pub const CPU_PERIOD_MICROSECONDS: u64 = 100_000;
+pub(crate) const CPU_PERIOD_MICROSECONDS: u64 = 100_000;
 
-pub const QUOTA_PER_THOUSANDTH: u64 = CPU_PERIOD_MICROSECONDS / 1_000;
+pub(crate) const QUOTA_PER_THOUSANDTH: u64 = CPU_PERIOD_MICROSECONDS / 1_000;
 
 /// The kernel's `PID_MAX_LIMIT`, above which it refuses a value for `pids.max`.
 pub const MOST_PROCESSES: u64 = 1 << 22;

@@ -25,11 +25,11 @@ pub const MASKED: [&str; 10] = [
 pub const READ_ONLY: [&str; 5] = ["/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"];
 
 /// Whether the runtime decides what is mounted at a path, whatever the policy says.
-pub fn owns(path: &str) -> bool {
+pub(crate) fn owns(path: &str) -> bool {
     path::is_within(path, "/proc") || path::is_within(path, "/dev") && !path::is_within(path, SHARED_MEMORY)
 }
 
-pub fn is_in_proc(path: &str) -> bool {
+pub(crate) fn is_in_proc(path: &str) -> bool {
     path::is_within(path, "/proc")
 }
 

@@ -59,7 +59,7 @@ pub fn record(job: &Job, layout: &Layout, masked: &[&str], coverage: &mut Covera
     record_restrictions(job, masked, coverage);
 }
 
-pub fn record_restrictions(job: &Job, masked: &[&str], coverage: &mut CoverageEntries) {
+pub(crate) fn record_restrictions(job: &Job, masked: &[&str], coverage: &mut CoverageEntries) {
     let trees = |paths: &[&str]| Region::any(paths.iter().map(|path| Region::tree(path)));
     let readable = Region::any([trees(&DEVICES), Region::tree("/proc").without(&trees(masked))]);
 
@@ -69,7 +69,12 @@ pub fn record_restrictions(job: &Job, masked: &[&str], coverage: &mut CoverageEn
 }
 
 /// Records the gaps for further paths that one runtime opens under any policy.
-pub fn record_runtime_paths(job: &Job, verbs: &[Verb], paths: &'static [&'static str], coverage: &mut CoverageEntries) {
+pub(crate) fn record_runtime_paths(
+    job: &Job,
+    verbs: &[Verb],
+    paths: &'static [&'static str],
+    coverage: &mut CoverageEntries,
+) {
     let is_about_them =
         |glob: &&PathGlob| is_within_any(glob.base(), paths) || paths.iter().any(|path| glob.covers(path));
     let named = |patterns: &[Pattern]| Region::paths(patterns.iter().flat_map(Pattern::paths).filter(is_about_them));
@@ -107,7 +112,7 @@ fn record_on_restrictions(
 
 /// What the patterns match in /proc and /dev. A pattern such as `/**/.env` matches no file that exists there, so a
 /// pattern that starts above them counts only for the well-known files that it covers.
-pub fn named_here(patterns: &[Pattern]) -> Region {
+pub(crate) fn named_here(patterns: &[Pattern]) -> Region {
     let of_glob = |glob: &PathGlob| {
         if owns(glob.base()) || glob.covers("/proc") || glob.covers("/dev") {
             return Region::paths([glob]);

@@ -36,7 +36,7 @@ pub fn check(launcher: &Launcher, job: &Job, layout: &Layout) -> Result<(), OciE
 
 /// Adjusts the coverage of files and sockets. With a launcher, only the grants lose anything to the mounts. Without
 /// one, `--launcher` becomes a remedy for each gap in the mounts.
-pub fn adjust_coverage(job: &Job, out: &mut Emitted) {
+pub(crate) fn adjust_coverage(job: &Job, out: &mut Emitted) {
     let has_launcher = job.options.launcher.is_some();
     let mut coverage = CoverageEntries::default();
     for (&(subject, verb), enforcement) in out.coverage.iter() {

@@ -61,6 +61,6 @@ pub fn without_additions(job: &Job, has_gate: bool, text: &str) -> Result<String
     Ok(bundle.to_string())
 }
 
-pub fn policy_path() -> String {
+pub(crate) fn policy_path() -> String {
     inside(landlock::POLICY_FILE)
 }

@@ -5,20 +5,20 @@
 
 pub mod config;
 pub mod error;
-pub mod format;
+pub(crate) mod format;
 pub mod kernel;
-pub mod kernel_coverage;
+pub(crate) mod kernel_coverage;
 pub mod launch;
 pub mod launcher_policy;
-pub mod mount_coverage;
-pub mod mount_table;
+pub(crate) mod mount_coverage;
+pub(crate) mod mount_table;
 pub mod mounts;
 pub mod output;
-pub mod plan;
+pub(crate) mod plan;
 pub mod process;
-pub mod root;
-pub mod scratch;
-pub mod settings;
+pub(crate) mod root;
+pub(crate) mod scratch;
+pub(crate) mod settings;
 pub mod sockets;
 
 use polc_core::policy::Isolation;

@@ -35,7 +35,7 @@ pub fn record(plan: &Plan, policy: &Policy, coverage: &mut CoverageEntries) {
 
 /// Records the coverage in the image. The image is the root and so cannot be masked itself, and nothing in it is
 /// granted or written.
-pub fn record_image(plan: &Plan, policy: &Policy, coverage: &mut CoverageEntries) {
+pub(crate) fn record_image(plan: &Plan, policy: &Policy, coverage: &mut CoverageEntries) {
     let boundaries = &plan.layout.boundaries;
     let is_refused = |path: &&String| !(plan.layout.rights_at(path) - plan.rights_at(path)).is_empty();
     let above_refused: BTreeSet<&str> =
@@ -59,7 +59,7 @@ pub fn record_image(plan: &Plan, policy: &Policy, coverage: &mut CoverageEntries
 
 /// All of an image is open unless it is restricted, so the `except` of a grant closes nothing there. The job's tree is
 /// the image, and `mount_table` has all the mounts.
-pub fn record_excepts_in_image(
+pub(crate) fn record_excepts_in_image(
     job: &Job,
     mount_table: &MountTable,
     coverage: &mut CoverageEntries,
@@ -233,7 +233,7 @@ fn exactly(path: &str) -> Region {
 }
 
 /// What a statement among a boundary's restrictions takes away.
-pub fn refused_by(policy: &Policy, subject: Subject, verb: Verb) -> Region {
+pub(crate) fn refused_by(policy: &Policy, subject: Subject, verb: Verb) -> Region {
     match subject {
         Subject::Rule(index) => match &policy.rules[index] {
             // A grant whose condition can fail restricts what it matches.

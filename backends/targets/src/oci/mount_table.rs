@@ -36,11 +36,11 @@ pub struct PlannedMount {
 pub type MountTable = BTreeMap<String, PlannedMount>;
 
 /// Whether a runtime that finds no mount point at a path would make one on the host.
-pub fn is_in_writable_bind(mount_table: &MountTable, path: &str) -> bool {
+pub(crate) fn is_in_writable_bind(mount_table: &MountTable, path: &str) -> bool {
     let outer = path::parent(path).and_then(|parent| nearest(mount_table, parent));
     outer.is_some_and(|outer| matches!(outer.content, Content::Host(_)) && outer.rights.has(Verb::Write))
 }
 
-pub fn image_rights() -> Rights {
+pub(crate) fn image_rights() -> Rights {
     [Verb::Read, Verb::Exec].into_iter().collect()
 }

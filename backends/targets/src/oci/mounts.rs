@@ -15,7 +15,7 @@ use crate::files::Rights;
 /// half-built root, whose masks are not yet in place.
 const UNBINDABLE: &str = "runbindable";
 
-pub struct Mounter<'a> {
+pub(crate) struct Mounter<'a> {
     pub image: &'a str,
     pub scratches: &'a Scratches,
     pub owner: Account,

@@ -33,7 +33,7 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     /// `job.root` is the host's tree.
-    pub fn of_host(
+    pub(crate) fn of_host(
         job: &Job<'a>,
         layout: &'a Layout<'a>,
         scratches: &Scratches,
@@ -66,7 +66,11 @@ impl<'a> Plan<'a> {
         Ok(plan)
     }
 
-    pub fn of_image(layout: &'a Layout<'a>, image: &'a dyn Tree, anchors: &'a Anchors) -> Result<Self, OciError> {
+    pub(crate) fn of_image(
+        layout: &'a Layout<'a>,
+        image: &'a dyn Tree,
+        anchors: &'a Anchors,
+    ) -> Result<Self, OciError> {
         let mut plan = Self::new(layout, Some(image), anchors);
         plan.mount_table.insert("/".to_owned(), PlannedMount { content: Content::Image, rights: image_rights() });
         let mut paths = plan.marked();
@@ -234,7 +238,7 @@ pub fn bound(mount_table: &MountTable) -> Bound {
 }
 
 /// The kernel mounts no directory on a file, nor a file on a directory, so a wrong guess only stops the start.
-pub fn guess_kind(path: &str) -> FileKind {
+pub(crate) fn guess_kind(path: &str) -> FileKind {
     const FILES: [&str; 7] = ["config", "credentials", "gshadow", "passwd", "shadow", ".emacs", ".env"];
     const DOTFILE_ENDINGS: [&str; 9] =
         ["rc", "profile", "login", "logout", "shenv", "gitconfig", "credentials", "token", "pass"];

@@ -29,7 +29,7 @@ use crate::warning::Warning;
 /// The default of the kernel's `fs.mount-max`.
 const MOST_MOUNTS: usize = 100_000;
 
-pub struct FileTree {
+pub(crate) struct FileTree {
     pub root: Root,
     pub mounts: Vec<Mount>,
     pub cwd: String,
@@ -84,7 +84,7 @@ pub fn build(job: &Job, owner: Account, is_gvisor: bool, out: &mut Emitted) -> R
     Ok(FileTree { root, mounts, cwd: working_directory })
 }
 
-pub fn lay_out(job: &Job, is_gvisor: bool, out: &mut Emitted) -> Result<Mounts, OciError> {
+pub(crate) fn lay_out(job: &Job, is_gvisor: bool, out: &mut Emitted) -> Result<Mounts, OciError> {
     let mut scratches = scratch::collect(job)?;
     let host = job.root.map(|tree| WithoutFreshMounts { tree, scratches: &scratches });
     let host = host.as_ref().map(|tree| tree as &dyn Tree);

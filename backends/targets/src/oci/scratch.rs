@@ -28,7 +28,7 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn bytes_of_part(&self) -> Option<u64> {
+    pub(crate) fn bytes_of_part(&self) -> Option<u64> {
         self.bytes.map(|bytes| (bytes / self.parts.max(1) / PAGE).max(1) * PAGE)
     }
 }
@@ -55,7 +55,7 @@ pub fn collect(job: &Job) -> Result<Scratches, OciError> {
 }
 
 /// Shares out the size of each scratch directory, since rules inside one split it into several file systems.
-pub fn share_out(scratches: &mut Scratches, mount_table: &MountTable, coverage: &mut CoverageEntries) {
+pub(crate) fn share_out(scratches: &mut Scratches, mount_table: &MountTable, coverage: &mut CoverageEntries) {
     for mount in mount_table.values().filter(|mount| mount.rights.has(Verb::Write)) {
         if let Content::Scratch(path) = &mount.content {
             scratches.entry(path.clone()).or_default().parts += 1;
@@ -78,7 +78,7 @@ pub fn share_out(scratches: &mut Scratches, mount_table: &MountTable, coverage: 
 }
 
 /// A tree without what the container has afresh: the content of /proc, /dev and the scratch directories.
-pub struct WithoutFreshMounts<'a> {
+pub(crate) struct WithoutFreshMounts<'a> {
     pub tree: &'a dyn Tree,
     pub scratches: &'a Scratches,
 }

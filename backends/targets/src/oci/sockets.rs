@@ -22,7 +22,7 @@ const USUAL_DIRECTORIES: [&str; 4] = ["/run", "/var/run", "/run/user", "/tmp"];
 const SYSTEM_DIRECTORIES: [&str; 2] = ["/usr", "/sys"];
 
 /// Whether the sandbox sees the host's files at each path and beneath it, down to the next entry.
-pub type Bound = BTreeMap<String, bool>;
+pub(crate) type Bound = BTreeMap<String, bool>;
 
 fn is_bound(bound: &Bound, path: &str) -> bool {
     nearest(bound, path) == Some(&true)
@@ -31,7 +31,7 @@ fn is_bound(bound: &Bound, path: &str) -> bool {
 /// The sockets and pipes that the job's tree has within the binds, and on which `socket` is refused, by real path.
 /// gVisor opens no socket or pipe of the host, and hangs on a masked pipe, so under gVisor only those that a rule names
 /// are sought.
-pub fn refused_within(job: &Job, bound: &Bound, is_gvisor: bool) -> Result<BTreeSet<String>, TreeError> {
+pub(crate) fn refused_within(job: &Job, bound: &Bound, is_gvisor: bool) -> Result<BTreeSet<String>, TreeError> {
     let mut sockets = BTreeSet::new();
     let Some(tree) = job.root else { return Ok(sockets) };
     let approximation = UnderApproximation::of(job, Verb::Socket);

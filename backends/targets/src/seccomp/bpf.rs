@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::graph::{Action, Half, Word};
 
 /// The kernel's `BPF_MAXINSNS`.
-pub const MOST_INSTRUCTIONS: usize = 4_096;
+pub(crate) const MOST_INSTRUCTIONS: usize = 4_096;
 
 /// A jump is given as the number of instructions that it skips.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ pub struct Label(usize);
 
 /// Writes a program from its end. Jumps only go forward, so each one's length is known when it is written.
 #[derive(Default)]
-pub struct Assembler {
+pub(crate) struct Assembler {
     reversed: Vec<Instruction>,
     /// For each target that was out of a branch's reach, its latest trampoline: a long jump to it, or a copy of a
     /// return.
@@ -56,7 +56,7 @@ pub struct Assembler {
 }
 
 impl Assembler {
-    pub fn prepend(&mut self, instruction: Instruction) -> Label {
+    pub(crate) fn prepend(&mut self, instruction: Instruction) -> Label {
         self.reversed.push(instruction);
         Label(self.reversed.len() - 1)
     }
@@ -73,7 +73,7 @@ impl Assembler {
     }
 
     /// How many instructions precede the label so far. Once the program is complete, this is the label's address.
-    pub fn ahead_of(&self, label: Label) -> usize {
+    pub(crate) fn ahead_of(&self, label: Label) -> usize {
         self.reversed.len() - 1 - label.0
     }
 

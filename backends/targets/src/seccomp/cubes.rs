@@ -21,7 +21,7 @@ impl Profile {
 }
 
 /// libseccomp takes up to six instructions for a comparison, and its program must fit the kernel's 4096 as well.
-pub const MOST_COMPARISONS: usize = 400;
+pub(crate) const MOST_COMPARISONS: usize = 400;
 
 /// The most cubes that may be tried for one syscall. Where masks overlap, many turn out to be empty.
 const MOST_STEPS: usize = 50_000;

@@ -8,7 +8,7 @@ use polc_core::region::{Atom, Field, Region, Set};
 use super::graph::{Action, Graph, Id, Node};
 
 /// Sets of arguments, each with its action. The first set that contains a call decides it.
-pub type Layers = [(Region, Action)];
+pub(crate) type Layers = [(Region, Action)];
 
 /// Tests the rules one after another, so the result is never larger than the rules.
 pub fn chain(graph: &mut Graph, layers: &Layers, otherwise: Action) -> Id {

@@ -14,9 +14,9 @@ use super::calls::Calls;
 use super::graph::{Action, Case, Graph, Id, Key, Node, Word};
 
 /// On x86_64, the numbers from here on are those of the x32 entry point.
-pub const X32: u32 = 0x4000_0000;
+pub(crate) const X32: u32 = 0x4000_0000;
 /// The number with which a tracer skips a call.
-pub const SKIPPED: u32 = u32::MAX;
+pub(crate) const SKIPPED: u32 = u32::MAX;
 
 /// The most single values that are tested one by one. Each takes one comparison that way, and two in a binary search.
 const LONGEST_RUN: usize = 3;

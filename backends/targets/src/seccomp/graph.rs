@@ -104,7 +104,7 @@ impl Graph {
 
     /// Leads to `from_zero` until the first step, and to each step's node from its rank on. Steps are in order, and of
     /// two at one rank the later counts.
-    pub fn switch(&mut self, key: Key, from_zero: Id, steps: impl IntoIterator<Item = (u64, Id)>) -> Id {
+    pub(crate) fn switch(&mut self, key: Key, from_zero: Id, steps: impl IntoIterator<Item = (u64, Id)>) -> Id {
         let mut cases: Vec<Case> = Vec::new();
         let (mut first, mut next) = (0, from_zero);
         let steps = steps.into_iter().take_while(|(rank, _)| *rank < key.ranks());

@@ -3,13 +3,13 @@
 //! The rules of each syscall become a node of one decision diagram. The program is that diagram compiled, and the
 //! profile lists its paths.
 
-pub mod bits;
+pub(crate) mod bits;
 pub mod bpf;
-pub mod calls;
-pub mod cubes;
-pub mod decide;
-pub mod filter;
-pub mod format;
+pub(crate) mod calls;
+pub(crate) mod cubes;
+pub(crate) mod decide;
+pub(crate) mod filter;
+pub(crate) mod format;
 pub mod graph;
 pub mod listing;
 pub mod profile;
@@ -115,7 +115,7 @@ fn nothing_starts(calls: &Calls) -> Option<Warning> {
 }
 
 /// glibc tries `clone3` first, and falls back to `clone` only if that gives ENOSYS.
-pub fn threads_cannot_start(job: &Job) -> Option<Warning> {
+pub(crate) fn threads_cannot_start(job: &Job) -> Option<Warning> {
     let approximation = UnderApproximation::of(job, Verb::Syscall);
     let call = |name| Some(Point::default().with_number(Field::Syscall, linux::syscall(name)?.index));
     let (clone, clone3) = (call("clone")?, call("clone3")?);

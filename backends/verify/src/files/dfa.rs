@@ -8,11 +8,11 @@ use polc_core::pattern::path::{self, PathGlob};
 
 /// The patterns that can still match beneath a directory, and how far each has got.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct DfaState(usize);
+pub(crate) struct DfaState(usize);
 
 type Live = Rc<[(usize, States)]>;
 
-pub struct LazyDfa<'p> {
+pub(crate) struct LazyDfa<'p> {
     globs: Vec<&'p PathGlob>,
     live: Vec<Live>,
     interned: HashMap<Live, DfaState>,

@@ -13,7 +13,7 @@ use crate::error::VerifyError;
 use crate::path_map::nearest;
 
 #[derive(Default)]
-pub struct Expansion<'p> {
+pub(crate) struct Expansion<'p> {
     /// The real paths at which some pattern starts to hold.
     pub nodes: BTreeSet<String>,
     /// For each wildcard that takes rights away, the real path of its base, and that base.

@@ -19,7 +19,7 @@ pub struct Statement {
 }
 
 #[derive(Clone, Copy)]
-pub struct RuleGlob<'p> {
+pub(crate) struct RuleGlob<'p> {
     pub statement: usize,
     pub is_except: bool,
     pub glob: &'p PathGlob,
@@ -40,7 +40,7 @@ pub struct Rules<'p> {
 /// Where the deepest of a statement's patterns, or of its exceptions, starts to cover a path: the length of that
 /// ancestor's name.
 #[derive(Clone, Default)]
-pub struct Match {
+pub(crate) struct Match {
     pub by_name: Option<usize>,
     /// The same for a match under another name of the path, with that name.
     pub by_link: Option<(usize, String)>,
@@ -55,7 +55,7 @@ impl Match {
 
 /// A statement with a pattern that covers the path.
 #[derive(Clone)]
-pub struct StatementMatch {
+pub(crate) struct StatementMatch {
     pub statement: usize,
     pub subject: Subject,
     pub is_grant: bool,
@@ -66,7 +66,7 @@ pub struct StatementMatch {
 
 impl StatementMatch {
     /// The match by which the statement can refuse the path: a restriction's pattern, or a grant's `except`.
-    pub fn refusing_match(&self) -> &Match {
+    pub(crate) fn refusing_match(&self) -> &Match {
         if self.is_grant { &self.except } else { &self.pattern }
     }
 
@@ -78,7 +78,7 @@ impl StatementMatch {
 }
 
 /// The statements that cover one path.
-pub struct PathMatches {
+pub(crate) struct PathMatches {
     all: Vec<StatementMatch>,
     /// The restrictions with a pattern that covers the path and the grants with such an `except`, with their verbs.
     pub narrowing: Vec<(Subject, Rights)>,
@@ -104,7 +104,7 @@ impl PathMatches {
     }
 
     /// The restrictions that hold, and if no grant holds, the grants with the deepest `except`.
-    pub fn refusing(&self, verb: Verb) -> Vec<&StatementMatch> {
+    pub(crate) fn refusing(&self, verb: Verb) -> Vec<&StatementMatch> {
         let mut refusing: Vec<_> = self.restrictions(verb).collect();
         if self.grants(verb).next().is_none() {
             let deepest = self.of(verb, true).map(|grant| grant.except.by_name).max();
@@ -114,7 +114,7 @@ impl PathMatches {
     }
 
     /// The other name under which the path is refused, if no statement refuses it under its own.
-    pub fn refused_name(&self, verb: Verb) -> Option<&str> {
+    pub(crate) fn refused_name(&self, verb: Verb) -> Option<&str> {
         let matches: Vec<&Match> = self.refusing(verb).into_iter().map(StatementMatch::refusing_match).collect();
         let (_, name) = matches.iter().find_map(|it| it.by_link.as_ref())?;
         matches.iter().all(|it| it.by_name.is_none()).then_some(name)
@@ -153,7 +153,7 @@ impl<'p> Rules<'p> {
         Self { statements, patterns, literals, globs, linked: BTreeMap::new(), dfa }
     }
 
-    pub fn statement_of(&self, pattern: usize) -> &Statement {
+    pub(crate) fn statement_of(&self, pattern: usize) -> &Statement {
         &self.statements[self.patterns[pattern].statement]
     }
 
@@ -162,7 +162,7 @@ impl<'p> Rules<'p> {
         self.statement_of(pattern).is_grant != self.patterns[pattern].is_except
     }
 
-    pub fn is_grant_pattern(&self, pattern: usize) -> bool {
+    pub(crate) fn is_grant_pattern(&self, pattern: usize) -> bool {
         self.widens(pattern) && !self.patterns[pattern].is_except
     }
 
@@ -172,7 +172,7 @@ impl<'p> Rules<'p> {
     }
 
     /// What the wildcards that are still live in these states grant.
-    pub fn wildcard_grants(&self, live: &[DfaState], verb: Verb) -> Region {
+    pub(crate) fn wildcard_grants(&self, live: &[DfaState], verb: Verb) -> Region {
         self.granted_by(live.iter().flat_map(|state| self.dfa.patterns(*state)), verb)
     }
 
@@ -190,7 +190,7 @@ impl<'p> Rules<'p> {
     }
 
     /// For each wildcard that is live in the state and takes the verb away, its statement and what it refuses.
-    pub fn refused_by_wildcards(&self, state: DfaState, verb: Verb) -> impl Iterator<Item = (Subject, Region)> {
+    pub(crate) fn refused_by_wildcards(&self, state: DfaState, verb: Verb) -> impl Iterator<Item = (Subject, Region)> {
         let live =
             self.dfa.patterns(state).filter(move |it| !self.widens(*it) && self.statement_of(*it).verbs.has(verb));
         live.map(move |pattern| {

@@ -30,7 +30,7 @@ pub struct TreeView<'t> {
 }
 
 /// Where a path leads.
-pub struct ResolvedPath {
+pub(crate) struct ResolvedPath {
     /// `None` for a loop, or a link that leads elsewhere for each process.
     pub real: Option<String>,
     pub links: Vec<String>,
@@ -50,7 +50,7 @@ impl<'t> TreeView<'t> {
         Self { tree, fresh, known: HashMap::new() }
     }
 
-    pub fn has_tree(&self) -> bool {
+    pub(crate) fn has_tree(&self) -> bool {
         self.tree.is_some()
     }
 
@@ -79,7 +79,7 @@ impl<'t> TreeView<'t> {
 
     /// The sockets, pipes and devices at and beneath a real path, in the directories that `enters` picks. No link is
     /// followed. With `skips_unreadable`, a directory that cannot be listed counts as empty.
-    pub fn special_files(
+    pub(crate) fn special_files(
         &mut self,
         top: &str,
         enters: impl Fn(&str) -> bool,

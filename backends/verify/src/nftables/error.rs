@@ -3,18 +3,18 @@
 use polc_syntax::text::quote;
 
 /// The kernel's `NFT_JUMP_STACK_SIZE`.
-pub const MAX_JUMPS: usize = 16;
+pub(crate) const MAX_JUMPS: usize = 16;
 
 /// A statement that polc does not read, by its line and its first words.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line}: polc does not read `{}`", .words.join(" "))]
-pub struct UnknownStatement {
+pub(crate) struct UnknownStatement {
     pub line: usize,
     pub words: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum RulesetError {
+pub(crate) enum RulesetError {
     #[error(transparent)]
     Unknown(#[from] UnknownStatement),
     #[error("{statement}; it reads only the table `inet {table}`")]

@@ -27,7 +27,7 @@ impl<'o> Deployment<'o> {
         options.uid.map(Self::Account).or(interface).unwrap_or(Self::Namespace)
     }
 
-    pub fn table_name(&self) -> String {
+    pub(crate) fn table_name(&self) -> String {
         match self {
             Self::Namespace => "polc".to_owned(),
             Self::Account(uid) => format!("polc_uid_{uid}"),
@@ -37,12 +37,12 @@ impl<'o> Deployment<'o> {
 }
 
 /// Indices into the list of interfaces.
-pub const LOOPBACK: u128 = 1;
-pub const SANDBOX: u128 = 2;
+pub(crate) const LOOPBACK: u128 = 1;
+pub(crate) const SANDBOX: u128 = 2;
 
 /// How to treat the names and programs in a region, which no packet shows.
 #[derive(Clone, Copy)]
-pub enum Names<'n> {
+pub(crate) enum Names<'n> {
     /// They are those of this request, or absent.
     Of(&'n Point),
     /// The request is to some name. Each test of one comes out this way, or the other under a negation.
@@ -50,7 +50,7 @@ pub enum Names<'n> {
 }
 
 /// The addresses and ports of a region.
-pub fn packets_in(bdd: &mut Bdd, region: &Region, names: Names) -> Node {
+pub(crate) fn packets_in(bdd: &mut Bdd, region: &Region, names: Names) -> Node {
     let truth = |holds| if holds { TRUE } else { FALSE };
     match (region, names) {
         (Region::Const(holds), _) => truth(*holds),
@@ -78,13 +78,13 @@ pub fn packets_in(bdd: &mut Bdd, region: &Region, names: Names) -> Node {
 }
 
 /// What the policy allows, by address and port.
-pub struct Passing {
+pub(crate) struct Passing {
     pub tcp: Node,
     pub udp: Node,
     pub listening: Region,
 }
 
-pub struct ExpectedPackets {
+pub(crate) struct ExpectedPackets {
     pub accepted: Node,
     /// The packets that stand for `connect`, `udp` and `listen` requests.
     pub connects: Node,
@@ -92,7 +92,12 @@ pub struct ExpectedPackets {
     pub listens: Node,
 }
 
-pub fn packets(bdd: &mut Bdd, deployment: &Deployment, gate: Option<SocketAddr>, passing: &Passing) -> ExpectedPackets {
+pub(crate) fn packets(
+    bdd: &mut Bdd,
+    deployment: &Deployment,
+    gate: Option<SocketAddr>,
+    passing: &Passing,
+) -> ExpectedPackets {
     let d = bdd;
     let [is_tcp, is_udp] = ["tcp", "udp"].map(|word| one_of(d, PROTOCOL, &[word]));
     let [output, input, forward] = HOOKS.map(|word| one_of(d, HOOK, &[word]));

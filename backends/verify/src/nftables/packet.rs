@@ -7,26 +7,26 @@ use polc_core::ranges::Ranges;
 
 use crate::bdd::{Assignment, Bdd, BitVector, Node};
 
-pub const HOOK: BitVector = BitVector::new(0, 2);
+pub(crate) const HOOK: BitVector = BitVector::new(0, 2);
 /// Indices into the list of the interfaces' names.
-pub const IN: BitVector = HOOK.then(8);
-pub const OUT: BitVector = IN.then(8);
-pub const HAS_OWNER: BitVector = OUT.then(1);
-pub const OWNER: BitVector = HAS_OWNER.then(32);
-pub const STATE: BitVector = OWNER.then(3);
-pub const IS_REPLY: BitVector = STATE.then(1);
-pub const IS_IPV6: BitVector = IS_REPLY.then(1);
-pub const PROTOCOL: BitVector = IS_IPV6.then(8);
-pub const IS_RESET: BitVector = PROTOCOL.then(1);
-pub const ICMP_TYPE: BitVector = IS_RESET.then(8);
-pub const HOP_LIMIT: BitVector = ICMP_TYPE.then(8);
-pub const SOURCE_PORT: BitVector = HOP_LIMIT.then(16);
+pub(crate) const IN: BitVector = HOOK.then(8);
+pub(crate) const OUT: BitVector = IN.then(8);
+pub(crate) const HAS_OWNER: BitVector = OUT.then(1);
+pub(crate) const OWNER: BitVector = HAS_OWNER.then(32);
+pub(crate) const STATE: BitVector = OWNER.then(3);
+pub(crate) const IS_REPLY: BitVector = STATE.then(1);
+pub(crate) const IS_IPV6: BitVector = IS_REPLY.then(1);
+pub(crate) const PROTOCOL: BitVector = IS_IPV6.then(8);
+pub(crate) const IS_RESET: BitVector = PROTOCOL.then(1);
+pub(crate) const ICMP_TYPE: BitVector = IS_RESET.then(8);
+pub(crate) const HOP_LIMIT: BitVector = ICMP_TYPE.then(8);
+pub(crate) const SOURCE_PORT: BitVector = HOP_LIMIT.then(16);
 pub const PORT: BitVector = SOURCE_PORT.then(16);
-pub const IPV4: BitVector = PORT.then(32);
-pub const IPV6: BitVector = IPV4.then(128);
+pub(crate) const IPV4: BitVector = PORT.then(32);
+pub(crate) const IPV6: BitVector = IPV4.then(128);
 
 pub const HOOKS: [&str; 3] = ["output", "input", "forward"];
-pub const STATES: [&str; 5] = ["new", "established", "related", "invalid", "untracked"];
+pub(crate) const STATES: [&str; 5] = ["new", "established", "related", "invalid", "untracked"];
 const DIRECTIONS: [&str; 2] = ["original", "reply"];
 const PROTOCOLS: [(&str, u128); 5] = [("tcp", 6), ("udp", 17), ("icmp", 1), ("ipv6-icmp", 58), ("icmpv6", 58)];
 const ICMP_TYPES: [(&str, u128); 9] = [
@@ -55,17 +55,17 @@ pub fn named(field: BitVector, word: &str) -> Option<u128> {
     }
 }
 
-pub fn one_of(bdd: &mut Bdd, field: BitVector, words: &[&str]) -> Node {
+pub(crate) fn one_of(bdd: &mut Bdd, field: BitVector, words: &[&str]) -> Node {
     bdd.among(field, &words.iter().filter_map(|word| named(field, word)).map(Ranges::one).collect())
 }
 
 /// Only these packets have a direction.
-pub fn is_tracked(bdd: &mut Bdd) -> Node {
+pub(crate) fn is_tracked(bdd: &mut Bdd) -> Node {
     one_of(bdd, STATE, &["new", "established", "related"])
 }
 
 /// `addresses` are numbered as the policy numbers them, with IPv4 in its mapped range.
-pub fn destined(bdd: &mut Bdd, addresses: &Ranges) -> Node {
+pub(crate) fn destined(bdd: &mut Bdd, addresses: &Ranges) -> Node {
     let low = |number: u128| number & IPV4.largest();
     let ipv4 = addresses.intersection(&address::ipv4()).iter().map(|(first, last)| (low(first), low(last))).collect();
     let (ipv4, ipv6) = (bdd.among(IPV4, &ipv4), bdd.among(IPV6, &addresses.without(&address::ipv4())));

@@ -9,7 +9,7 @@ use super::packet::{self, *};
 use super::syntax::{Statement, Token};
 use crate::bdd::{Bdd, BitVector, Node};
 
-pub enum RuleVerdict<'t> {
+pub(crate) enum RuleVerdict<'t> {
     Accept,
     /// `drop` or `reject`.
     Refuse,
@@ -19,7 +19,7 @@ pub enum RuleVerdict<'t> {
     Continue,
 }
 
-pub struct Set<'t> {
+pub(crate) struct Set<'t> {
     pub types: Vec<&'t str>,
     pub has_intervals: bool,
     pub elements: &'t [Statement<'t>],

@@ -4,7 +4,7 @@ use super::error::{RulesetError, UnknownStatement};
 
 const MAX_NESTING: usize = 8;
 
-pub enum Token<'t> {
+pub(crate) enum Token<'t> {
     /// A quoted string keeps its quotes.
     Word(&'t str),
     Block(Vec<Statement<'t>>),

@@ -10,7 +10,7 @@ use super::syntax::{self, Statement, Token};
 use crate::bdd::{Bdd, FALSE, Node, TRUE};
 
 /// The table that a ruleset must replace, and where its chains must stand among those of others.
-pub struct TableSpec<'e> {
+pub(crate) struct TableSpec<'e> {
     pub name: &'e str,
     pub priority: i32,
 }

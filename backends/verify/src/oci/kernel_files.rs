@@ -27,12 +27,12 @@ fn trees(paths: &[&str]) -> Region {
 }
 
 /// Whether the runtime, and not the policy, decides what is mounted at a path.
-pub fn is_kernel_path(path: &str) -> bool {
+pub(crate) fn is_kernel_path(path: &str) -> bool {
     is_within_any(path, &["/proc", "/dev"]) && !path::is_within(path, SHARED_MEMORY)
 }
 
 /// What the baseline allows in /proc and /dev.
-pub fn baseline_rights(path: &str) -> Rights {
+pub(crate) fn baseline_rights(path: &str) -> Rights {
     if is_within_any(path, &DEVICES) {
         Rights::from(Verb::Read) | Verb::Write.into()
     } else if path::is_within(path, "/proc") && !is_within_any(path, &MASKED) {
@@ -42,7 +42,7 @@ pub fn baseline_rights(path: &str) -> Rights {
     }
 }
 
-pub fn check_lists(checker: &mut Checker, config: &Config) {
+pub(crate) fn check_lists(checker: &mut Checker, config: &Config) {
     let lists = [
         ("maskedPaths", &config.linux.masked_paths, &MASKED[..]),
         ("readonlyPaths", &config.linux.readonly_paths, &READ_ONLY),

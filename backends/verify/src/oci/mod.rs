@@ -32,7 +32,11 @@ pub fn verify(checker: &mut Checker) -> Result<(), VerifyError> {
 }
 
 /// `assumptions` are those that the target has beyond a bundle's own.
-pub fn verify_bundle(checker: &mut Checker, config: Option<Config>, assumptions: &[&str]) -> Result<(), VerifyError> {
+pub(crate) fn verify_bundle(
+    checker: &mut Checker,
+    config: Option<Config>,
+    assumptions: &[&str],
+) -> Result<(), VerifyError> {
     let assumptions = oci::ASSUMPTIONS.iter().chain(assumptions).map(|text| (*text).to_owned());
     let assumptions = assumptions.chain(files::assumptions(checker.job.root.is_some()));
     check_assumptions(checker, assumptions.collect(), oci::baseline(checker.job));

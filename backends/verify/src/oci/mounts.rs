@@ -42,14 +42,14 @@ pub enum Content {
 }
 
 #[derive(Clone, Copy)]
-pub struct MountPoint {
+pub(crate) struct MountPoint {
     pub content: Content,
     /// With a plain option and without its recursive one, or the reverse, a right holds only in part.
     pub possibly: Rights,
     pub surely: Rights,
 }
 
-pub type MountTable = BTreeMap<String, MountPoint>;
+pub(crate) type MountTable = BTreeMap<String, MountPoint>;
 
 /// The flags that are set once the options have been applied in order.
 struct Options<'m> {

@@ -8,7 +8,7 @@ use polc_core::region::Region;
 use crate::path_map::{beneath, nearest};
 
 /// For each mount point, whether it and what is beneath it are members, until a deeper mount point.
-pub struct PathSet(pub BTreeMap<String, bool>);
+pub(crate) struct PathSet(pub BTreeMap<String, bool>);
 
 impl PathSet {
     pub fn contains(&self, path: &str) -> bool {
@@ -20,7 +20,7 @@ impl PathSet {
         self.contains(path) || beneath(&self.0, path).any(|(_, is_member)| *is_member)
     }
 
-    pub fn has_boundary_at(&self, path: &str) -> bool {
+    pub(crate) fn has_boundary_at(&self, path: &str) -> bool {
         self.0.contains_key(path)
     }
 

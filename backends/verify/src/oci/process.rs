@@ -22,7 +22,7 @@ use crate::report::FindingKind;
 use crate::static_rules::may_call;
 
 /// No runtime ends a container after a time, so `timeout` is left to whatever starts the runtime.
-pub fn delegate_timeout(checker: &mut Checker) {
+pub(crate) fn delegate_timeout(checker: &mut Checker) {
     for (subject, _) in checker.job.settings().filter(|it| matches!(it.1, Setting::Limit(Resource::Timeout, _))) {
         checker.delegated.insert((subject, None));
         if checker.entry(subject, None).is_some_and(|entry| entry.status != Status::Elsewhere) {

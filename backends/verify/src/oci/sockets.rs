@@ -35,7 +35,7 @@ fn refusing_globs<'p>(rules: &StaticRules<'p>) -> Vec<(Subject, &'p PathGlob, Re
 }
 
 /// Reports the sockets and pipes of the tree that are inside a bind, and on which the policy refuses `socket`.
-pub fn check_existing(checker: &mut Checker, tree: &mut TreeView, bound: &PathSet) -> Result<(), VerifyError> {
+pub(crate) fn check_existing(checker: &mut Checker, tree: &mut TreeView, bound: &PathSet) -> Result<(), VerifyError> {
     if !tree.has_tree() {
         return Ok(());
     }

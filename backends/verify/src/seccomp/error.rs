@@ -3,12 +3,12 @@
 use polc_syntax::text::quote;
 
 /// The kernel's `BPF_MAXINSNS`.
-pub const MAX_INSTRUCTIONS: usize = 4096;
+pub(crate) const MAX_INSTRUCTIONS: usize = 4096;
 /// The most pairs of an instruction and a value of the accumulator that a program may reach.
-pub const MAX_STATES: usize = 500_000;
+pub(crate) const MAX_STATES: usize = 500_000;
 
 #[derive(Debug, thiserror::Error)]
-pub enum FilterError {
+pub(crate) enum FilterError {
     #[error("its {bytes} bytes are not 1 to {MAX_INSTRUCTIONS} instructions of 8")]
     Length { bytes: usize },
     #[error("instruction {at} leads past the end")]

@@ -19,11 +19,11 @@ pub enum Data {
 impl Data {
     pub const ARCH: BitVector = BitVector::new(0, 32);
     pub const NUMBER: BitVector = Self::ARCH.then(32);
-    pub const ARGUMENTS: BitVector = Self::NUMBER.then(6 * 64);
-    pub const POINTER: BitVector = Self::ARGUMENTS.then(64);
+    pub(crate) const ARGUMENTS: BitVector = Self::NUMBER.then(6 * 64);
+    pub(crate) const POINTER: BitVector = Self::ARGUMENTS.then(64);
 
     /// An argument that is tested under many masks comes late, so that its flags need not be remembered.
-    pub fn suited_to(rules: &StaticRules) -> Self {
+    pub(crate) fn suited_to(rules: &StaticRules) -> Self {
         let mut masks: [BTreeSet<u64>; 6] = Default::default();
         for atom in rules.grants.iter().chain(&rules.restrictions).flat_map(|part| part.region.atoms()) {
             if let (Field::Argument(index), Set::Masked(mask, _)) = (atom.field, &atom.set) {

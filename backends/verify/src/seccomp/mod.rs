@@ -30,7 +30,7 @@ pub fn verify(checker: &mut Checker) {
     check_assumptions(checker, assumptions, polc_targets::seccomp::baseline(arch));
 }
 
-pub fn verify_program(checker: &mut Checker, name: &'static str) {
+pub(crate) fn verify_program(checker: &mut Checker, name: &'static str) {
     let arch = checker.job.options.arch;
     if let Some(bytes) = checker.bytes(name) {
         prove(checker, |proof, _| compare_program(proof, bytes, arch));

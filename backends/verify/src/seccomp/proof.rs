@@ -23,7 +23,7 @@ struct Mismatch {
 }
 
 /// One attempt at a proof, in one order of the variables.
-pub struct Proof<'s> {
+pub(crate) struct Proof<'s> {
     pub bdd: Bdd,
     pub data: Data,
     pub rules: &'s StaticRules<'s>,

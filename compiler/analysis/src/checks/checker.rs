@@ -22,7 +22,7 @@ use crate::unproved::UnprovedReason;
 /// A finding names at most this many other rules.
 const MOST_RELATED: usize = 12;
 
-pub struct Checker<'a> {
+pub(crate) struct Checker<'a> {
     pub model: &'a Model<'a>,
     pub vocabulary: &'a Vocabulary,
     pub policy: &'a Policy,
@@ -37,7 +37,7 @@ pub struct Checker<'a> {
 }
 
 /// How many copies of a rule have had a finding, by the rule's span, the finding's span and its facts.
-pub type Votes<F> = HashMap<(Span, Span, F), usize>;
+pub(crate) type Votes<F> = HashMap<(Span, Span, F), usize>;
 
 impl<'a> Checker<'a> {
     pub fn new(model: &'a Model<'a>, vocabulary: &'a Vocabulary, sources: &'a Sources) -> Self {
@@ -60,7 +60,7 @@ impl<'a> Checker<'a> {
     }
 
     #[must_use]
-    pub fn ignoring_waivers(self) -> Self {
+    pub(crate) fn ignoring_waivers(self) -> Self {
         Self { waivers: Waivers::none(self.model), ..self }
     }
 
@@ -73,7 +73,7 @@ impl<'a> Checker<'a> {
         findings
     }
 
-    pub fn finding_count(&self) -> usize {
+    pub(crate) fn finding_count(&self) -> usize {
         self.findings.borrow().len()
     }
 
@@ -82,7 +82,7 @@ impl<'a> Checker<'a> {
     }
 
     /// `None` if a search ran out of budget, which is reported once.
-    pub fn reachability(&self) -> Option<&Reachability<'a>> {
+    pub(crate) fn reachability(&self) -> Option<&Reachability<'a>> {
         self.reachability.get_or_init(|| self.decided(Span::default(), Reachability::of(self.graph()))).as_ref()
     }
 
@@ -92,7 +92,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Whether a param may bear on a condition, so that what is constant with these settings need not be with others.
-    pub fn reads_a_param(&self, condition: &Condition) -> bool {
+    pub(crate) fn reads_a_param(&self, condition: &Condition) -> bool {
         let is_own = |name: &String| !["workspace", "home"].contains(&&**name);
         self.policy.params.keys().any(is_own)
             && (!condition.uses.params.is_empty() || !self.model.reads(condition).relations.is_empty())
@@ -112,14 +112,14 @@ impl<'a> Checker<'a> {
     }
 
     /// The author's own grants that may overlap a pattern.
-    pub fn grants_near(&self, verb: Verb, pattern: &Pattern) -> Vec<RulePattern<'a>> {
+    pub(crate) fn grants_near(&self, verb: Verb, pattern: &Pattern) -> Vec<RulePattern<'a>> {
         let view = self.model.view(verb, Some(pattern));
         let grants = view.parts.iter().filter(|part| part.effect == Effect::Allow && self.is_own(part.origin));
         grants.filter_map(|part| RulePattern::of_part(self.policy, part)).collect()
     }
 
     /// For each file, whether it grants anything, itself or by an import. A file that does not is meant to be imported.
-    pub fn files_that_grant(&self) -> Vec<bool> {
+    pub(crate) fn files_that_grant(&self) -> Vec<bool> {
         let mut grants = vec![false; self.sources.files.len()];
         for rule in self.policy.rules.iter().filter(|rule| rule.effect == Effect::Allow) {
             grants[rule.origin.span.file.index()] = true;
@@ -142,7 +142,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The other rules and limits that may bear on a request for which this pattern holds. A limit is `None`.
-    pub fn neighbours(&self, item: RulePattern, verb: Verb) -> impl Iterator<Item = Option<&'a Rule>> {
+    pub(crate) fn neighbours(&self, item: RulePattern, verb: Verb) -> impl Iterator<Item = Option<&'a Rule>> {
         let mut is_own_seen = false;
         let others = self.model.sources_beside(verb, item.pattern);
         let others = others
@@ -188,7 +188,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Relates to a finding those of the parts that may apply to some of the requests.
-    pub fn involving<'v>(
+    pub(crate) fn involving<'v>(
         &self,
         mut finding: Finding,
         parts: impl Iterator<Item = &'v Rc<Part<'v>>>,
@@ -212,7 +212,7 @@ impl<'a> Checker<'a> {
 
     /// Reports an error with the witness that a search found. If the search was inconclusive, the error may not be real,
     /// and is reported as unproved.
-    pub fn report_shown(&self, finding: Finding, result: SearchResult) {
+    pub(crate) fn report_shown(&self, finding: Finding, result: SearchResult) {
         let finding = match result {
             SearchResult::None => return,
             SearchResult::Found(witness) => finding.shown_by(Some(*witness)),
@@ -223,7 +223,7 @@ impl<'a> Checker<'a> {
 
     /// Reports a finding on a rule once each copy of the rule has had one with the same facts. A rule that is imported
     /// into several blocks is at fault only if it is so in all of them.
-    pub fn report_if_unanimous<F: Eq + Hash>(
+    pub(crate) fn report_if_unanimous<F: Eq + Hash>(
         &self,
         votes: &mut Votes<F>,
         item: RulePattern<'a>,
@@ -241,7 +241,7 @@ impl<'a> Checker<'a> {
 
     /// Reports the requests that no waiver accepts, and returns whether there are any. `finding` is given those requests.
     /// The witness, if one replays, gets `effect` or a looser answer.
-    pub fn report_requests(
+    pub(crate) fn report_requests(
         &self,
         code: Code,
         item: RulePattern,

@@ -148,19 +148,19 @@ impl Finding {
     }
 
     /// Adds a related span, unless the finding points at it already.
-    pub fn relate_once(&mut self, span: Span, role: Role) {
+    pub(crate) fn relate_once(&mut self, span: Span, role: Role) {
         if span != self.span && self.related.iter().all(|(other, _)| *other != span) {
             self.related.push((span, role));
         }
     }
 
     #[must_use]
-    pub fn along(self, path: Vec<Step>) -> Self {
+    pub(crate) fn along(self, path: Vec<Step>) -> Self {
         Self { path, ..self }
     }
 
     #[must_use]
-    pub fn shown_by(self, witness: Option<Witness>) -> Self {
+    pub(crate) fn shown_by(self, witness: Option<Witness>) -> Self {
         Self { witness, ..self }
     }
 }

@@ -16,7 +16,7 @@ pub fn span(checker: &Checker, hop: &Hop) -> Span {
 }
 
 /// Adds a flow's path and its grants to a finding.
-pub fn with_path(checker: &Checker, mut finding: Finding, flow: &Flow, [from, to]: [&str; 2]) -> Finding {
+pub(crate) fn with_path(checker: &Checker, mut finding: Finding, flow: &Flow, [from, to]: [&str; 2]) -> Finding {
     for (index, hop) in flow.hops.iter().enumerate() {
         let ends = [(flow.source, from), (flow.hops.len() - 1, to)].into_iter().filter(|(end, _)| *end == index);
         let labels: Vec<String> = ends.map(|(_, label)| label.to_owned()).collect();

@@ -100,7 +100,7 @@ impl Names {
     }
 
     /// The granted or declared pattern that a restriction's pattern may be a typo for.
-    pub fn meant_by(&self, item: RulePattern) -> Option<&(Span, Pattern)> {
+    pub(crate) fn meant_by(&self, item: RulePattern) -> Option<&(Span, Pattern)> {
         let verb = item.rule.selector.verbs[0];
         self.0.get(&(family(verb), name(verb, item.pattern)?)).filter(|known| !known.is_known)?.meant.as_ref()
     }

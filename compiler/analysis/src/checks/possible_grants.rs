@@ -21,7 +21,7 @@ const MOST_NAMED: usize = 4;
 type Grant = PossibleGrant<Selector>;
 
 /// Reports an assertion that holds in the model as unproved, if an unmodelled entry could break it.
-pub fn report_doubts(checker: &Checker, assertion: &Assertion) {
+pub(crate) fn report_doubts(checker: &Checker, assertion: &Assertion) {
     let (model, policy) = (checker.model, checker.policy);
     let grants = unmodelled_grants(policy);
     let of_grant = |grant: &Grant| (grant.span, grant.what.clone());

@@ -15,12 +15,12 @@ use crate::rule_pattern::RulePattern;
 
 impl Checker<'_> {
     /// `std/protect`, with this policy's workspace and home.
-    pub fn protecting_policy(&self) -> Option<&Policy> {
+    pub(crate) fn protecting_policy(&self) -> Option<&Policy> {
         self.protected.get_or_init(|| resolve(self.policy)).as_ref()
     }
 
     /// The denials in `std/protect` of a verb that hold whatever the request's values.
-    pub fn protections(&self, verb: Verb) -> impl Iterator<Item = &Rule> {
+    pub(crate) fn protections(&self, verb: Verb) -> impl Iterator<Item = &Rule> {
         self.protecting_policy()
             .into_iter()
             .flat_map(|policy| &policy.rules)
@@ -29,7 +29,7 @@ impl Checker<'_> {
 
     /// The paths of those denials. A pattern such as `**/.env` matches beneath every directory, so only its match in the
     /// workspace itself counts, and the matches that a grant names.
-    pub fn protected_paths(&self, verb: Verb, is_wanted: impl Fn(&Rule) -> bool) -> Vec<Pattern> {
+    pub(crate) fn protected_paths(&self, verb: Verb, is_wanted: impl Fn(&Rule) -> bool) -> Vec<Pattern> {
         let rules: Vec<&Rule> = self.protections(verb).filter(|rule| is_wanted(rule)).collect();
         let patterns = rules.iter().flat_map(|rule| &rule.selector.patterns);
         let written = patterns.map(|pattern| {
@@ -50,13 +50,13 @@ impl Checker<'_> {
         paths
     }
 
-    pub fn literal_path(&self, written: &str) -> Option<Pattern> {
+    pub(crate) fn literal_path(&self, written: &str) -> Option<Pattern> {
         let kind = PatternKind::Paths(vec![PathGlob::tree(&self.policy.anchors.resolve(written).ok()?)]);
         Some(Pattern::new(Default::default(), written.to_owned(), kind))
     }
 
     /// Reports each grant that allows some of these paths. `facts` is given the paths that it allows.
-    pub fn report_paths<F: Into<FindingKind>>(
+    pub(crate) fn report_paths<F: Into<FindingKind>>(
         &self,
         code: Code,
         verb: Verb,
@@ -98,7 +98,7 @@ impl Checker<'_> {
     }
 
     /// Whether a path is in `/etc` and the sandbox's user is not root, so that file modes keep its secrets closed.
-    pub fn is_closed_by_its_mode(&self, pattern: &Pattern) -> bool {
+    pub(crate) fn is_closed_by_its_mode(&self, pattern: &Pattern) -> bool {
         let has_user = self.policy.sandbox_in(Default::default()).user.is_some_and(|user| !user.is_root());
         has_user && pattern.paths().iter().all(|glob| path::is_within(glob.base(), "/etc"))
     }

@@ -75,7 +75,7 @@ impl<'a> Waivers<'a> {
         Formula::any(used.map(|(_, waiver)| self.accepted(waiver, verb)))
     }
 
-    pub fn count_in_use(&self) -> usize {
+    pub(crate) fn count_in_use(&self) -> usize {
         self.used.borrow().len()
     }
 

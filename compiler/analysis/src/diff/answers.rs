@@ -56,11 +56,11 @@ pub fn view<'a>(side: Side<'a>, verb: Verb, near: Option<&Pattern>) -> View<'a> 
 }
 
 /// For each verb, the parts of the loose side and of the strict one that may not be the other's too.
-pub fn differing_parts(pair: Pair<'_>) -> Vec<[View<'_>; 2]> {
+pub(crate) fn differing_parts(pair: Pair<'_>) -> Vec<[View<'_>; 2]> {
     Verb::ALL.iter().map(|verb| pair.loose.model.views_apart(pair.strict.model, *verb)).collect()
 }
 
-pub fn weakenings<'a>(pair: Pair<'a>, differing: &[[View<'a>; 2]]) -> Vec<Weakening> {
+pub(crate) fn weakenings<'a>(pair: Pair<'a>, differing: &[[View<'a>; 2]]) -> Vec<Weakening> {
     let mut found: Vec<Difference> = Vec::new();
     let mut indices = HashMap::new();
     for views in differing {
@@ -236,7 +236,7 @@ fn scope_of(pair: Pair, support: &Support) -> Formula {
 }
 
 /// A witness at the top level, which stands for every scope. Failing that, a witness for each scope that has one.
-pub fn in_each_scope(
+pub(crate) fn in_each_scope(
     model: &Model,
     verb: Verb,
     requests: &Formula,

@@ -11,7 +11,7 @@ use super::answers::{in_each_scope, view};
 use super::change::{ChangeKind, Support};
 use super::pair::{Pair, Side, Weakening};
 
-pub fn weakenings(pair: Pair) -> Vec<Weakening> {
+pub(crate) fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found = Vec::new();
     let mut reported = HashSet::new();
     for verb in Verb::ALL.iter().copied() {

@@ -6,7 +6,7 @@ use super::pair::{Pair, Side, Weakening};
 use super::{approvals, history, limits, settings};
 
 /// What the ceiling demands and the policy does not. The policy is the loose side.
-pub fn weakenings<'a>(
+pub(crate) fn weakenings<'a>(
     policy: &'a Model<'a>,
     ceiling: &'a Model<'a>,
     scopes: &'a Formula,

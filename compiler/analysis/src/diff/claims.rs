@@ -12,7 +12,7 @@ use super::pair::{Pair, Side, Weakening};
 use super::settings::{is_gone, same_block};
 use super::{answers, approvals, history, limits, settings};
 
-pub fn weakenings(pair: Pair) -> Vec<Weakening> {
+pub(crate) fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found = Vec::new();
     for assertion in &pair.strict.policy.assertions {
         let kind = ChangeKind::LostAssertion { statement: assertion.origin.summary() };

@@ -11,7 +11,7 @@ use super::pair::{Pair, Side, Weakening};
 use super::polarity::{Polarities, Polarity, Record, bears_on, records};
 use crate::unproved::UnprovedReason;
 
-pub fn weakenings(pair: Pair, polarities: &Polarities) -> impl Iterator<Item = Weakening> {
+pub(crate) fn weakenings(pair: Pair, polarities: &Polarities) -> impl Iterator<Item = Weakening> {
     lost(pair, polarities).chain(gained(pair, polarities))
 }
 

@@ -14,7 +14,7 @@ use super::polarity::{Polarities, Polarity, Record, is_within_reach, name_of, re
 use super::{approvals, declared_effects, refusals};
 use crate::unproved::UnprovedReason;
 
-pub fn weakenings(pair: Pair) -> Vec<Weakening> {
+pub(crate) fn weakenings(pair: Pair) -> Vec<Weakening> {
     let polarities = Polarities::of(pair);
     let approvals = [Polarity::Positive, Polarity::Negative]
         .into_iter()

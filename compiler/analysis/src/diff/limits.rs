@@ -14,7 +14,7 @@ pub fn still_relevant(pair: Pair, verb: Verb, near: &Pattern) -> Formula {
     pair.scopes.and(&if pair.is_ceiling { now } else { now.or(&then.negated()) })
 }
 
-pub fn weakenings(pair: Pair) -> Vec<Weakening> {
+pub(crate) fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found = Vec::new();
     for limit in &pair.strict.policy.limits {
         let verb = limit.selector.verbs[0];

@@ -16,7 +16,7 @@ pub struct Side<'a> {
 
 /// The question "where is `loose` weaker than `strict`?".
 #[derive(Clone, Copy)]
-pub struct Pair<'a> {
+pub(crate) struct Pair<'a> {
     pub loose: Side<'a>,
     pub strict: Side<'a>,
     /// The scopes that are compared.
@@ -29,7 +29,7 @@ pub struct Pair<'a> {
 }
 
 /// A way in which the loose side is weaker.
-pub struct Weakening {
+pub(crate) struct Weakening {
     pub kind: ChangeKind,
     pub severity: u32,
     pub support: Support,
@@ -73,7 +73,7 @@ impl Weakening {
     }
 
     /// `None` if a search has ruled the weakening out. If the search ran out of budget, the weakening is unproved.
-    pub fn unless_ruled_out(self, is_possible: Result<bool, OverBudget>) -> Option<Self> {
+    pub(crate) fn unless_ruled_out(self, is_possible: Result<bool, OverBudget>) -> Option<Self> {
         match is_possible {
             Ok(is_possible) => is_possible.then_some(self),
             Err(OverBudget) => Some(self.unproved(UnprovedReason::OverBudget)),

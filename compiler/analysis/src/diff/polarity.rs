@@ -15,7 +15,7 @@ use polc_syntax::value::Value;
 use super::pair::Pair;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Polarity {
+pub(crate) enum Polarity {
     /// More records can make an answer looser.
     Positive,
     /// Fewer records can.
@@ -34,7 +34,7 @@ pub enum Record {
 type Occurrence<'a> = (Record, Option<&'a str>, Polarity);
 
 /// The occurrences in the loose side and in the strict one.
-pub struct Polarities<'a>([HashSet<Occurrence<'a>>; 2]);
+pub(crate) struct Polarities<'a>([HashSet<Occurrence<'a>>; 2]);
 
 impl Polarity {
     fn reversed(self) -> Self {
@@ -48,12 +48,12 @@ impl<'a> Polarities<'a> {
     }
 
     /// Whether both sides read these records with this polarity.
-    pub fn may_loosen(&self, record: Record, name: &str, polarity: Polarity) -> bool {
+    pub(crate) fn may_loosen(&self, record: Record, name: &str, polarity: Polarity) -> bool {
         self.0.iter().all(|side| [Some(name), None].into_iter().any(|name| side.contains(&(record, name, polarity))))
     }
 
     /// The tools by whose further refusals both sides could get looser. `None` stands for any request.
-    pub fn loosening_refusals(&self) -> BTreeSet<Option<&'a str>> {
+    pub(crate) fn loosening_refusals(&self) -> BTreeSet<Option<&'a str>> {
         let all = self
             .0
             .iter()
@@ -69,12 +69,12 @@ impl<'a> Polarities<'a> {
 }
 
 /// Whether a command can make requests of this verb that polc does not see, or can make them by a redirection.
-pub fn is_within_reach(verb: Verb) -> bool {
+pub(crate) fn is_within_reach(verb: Verb) -> bool {
     Verb::FILES.contains(&verb) || verb.is_outbound() || verb == Verb::Socket
 }
 
 /// Whether a statement could change what is recorded of a request.
-pub fn bears_on(selector: &Selector, verb: Verb) -> bool {
+pub(crate) fn bears_on(selector: &Selector, verb: Verb) -> bool {
     selector.concerns(verb) || verb == Verb::Run && selector.verbs.iter().copied().any(is_within_reach)
 }
 

@@ -11,7 +11,7 @@ use super::pair::{Pair, Side, Weakening};
 use super::polarity::Polarities;
 use crate::unproved::UnprovedReason;
 
-pub fn weakening(pair: Pair, polarities: &Polarities) -> Option<Weakening> {
+pub(crate) fn weakening(pair: Pair, polarities: &Polarities) -> Option<Weakening> {
     let tool = polarities.loosening_refusals().into_iter().find(|tool| may_refuse_more(pair, *tool))?;
     let kind = ChangeKind::MoreRefusals { tool: tool.map(str::to_owned) };
     Some(Weakening::new(kind, 48).unproved(UnprovedReason::RefusalsAreRead))

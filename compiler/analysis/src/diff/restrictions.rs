@@ -12,7 +12,7 @@ use super::pair::{Pair, Weakening};
 use crate::unproved::UnprovedReason;
 
 /// The restrictions that only the strict side has, and that held back something which the loose side may grant.
-pub fn lost_over_possible_grants<'a>(pair: Pair<'a>, differing: &[[View<'a>; 2]]) -> Vec<Weakening> {
+pub(crate) fn lost_over_possible_grants<'a>(pair: Pair<'a>, differing: &[[View<'a>; 2]]) -> Vec<Weakening> {
     let loose = pair.loose;
     let grants: Vec<_> = loose
         .policy

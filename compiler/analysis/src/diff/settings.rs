@@ -6,7 +6,7 @@ use polc_solver::Formula;
 use super::change::{ChangeKind, CredentialChange, LostSetting, Privilege};
 use super::pair::{Pair, Weakening};
 
-pub fn weakenings(pair: Pair) -> Vec<Weakening> {
+pub(crate) fn weakenings(pair: Pair) -> Vec<Weakening> {
     let mut found: Vec<Weakening> =
         pair.strict.policy.sandbox.iter().filter_map(|entry| weaker_setting(pair, entry)).collect();
     for entry in &pair.loose.policy.sandbox {
@@ -36,7 +36,7 @@ fn privilege(user: &User) -> Option<Privilege> {
 }
 
 /// The scope of `other` that holds wherever a block of `policy` does.
-pub fn same_block(policy: &Policy, block: Block, other: &Policy) -> Scope {
+pub(crate) fn same_block(policy: &Policy, block: Block, other: &Policy) -> Scope {
     let Scope { task, tool } = block.into();
     Scope {
         task: task.and_then(|task| other.tasks.position(|name| *name == policy.tasks[task])),
@@ -45,7 +45,7 @@ pub fn same_block(policy: &Policy, block: Block, other: &Policy) -> Scope {
 }
 
 /// Whether a block is a task that `other` lacks. Its settings and assertions are then not missed, since its scope is gone.
-pub fn is_gone(policy: &Policy, block: Block, other: &Policy) -> bool {
+pub(crate) fn is_gone(policy: &Policy, block: Block, other: &Policy) -> bool {
     matches!(block, Block::Task(_)) && same_block(policy, block, other).task.is_none()
 }
 
@@ -53,7 +53,7 @@ fn users(policy: &Policy, scope: Scope) -> Vec<User> {
     policy.sandbox_in(scope).user.into_iter().collect()
 }
 
-pub fn weaker_setting(pair: Pair, entry: &SandboxSetting) -> Option<Weakening> {
+pub(crate) fn weaker_setting(pair: Pair, entry: &SandboxSetting) -> Option<Weakening> {
     let (loose, strict) = (pair.loose.policy, pair.strict.policy);
     let scope = same_block(strict, entry.block, loose);
     let counterparts =

@@ -15,7 +15,7 @@ use crate::unproved::UnprovedReason;
 
 type Grant = PossibleGrant<Selector>;
 
-pub fn weakenings(pair: Pair) -> Vec<Weakening> {
+pub(crate) fn weakenings(pair: Pair) -> Vec<Weakening> {
     let before = subsumed(pair.strict.policy);
     // A `.pol` file has no subsumed grants: its model is exact.
     if before.is_empty() {

@@ -10,7 +10,7 @@ use super::{Edge, EdgeKind, Grant, Graph, Node, NodeKind};
 
 impl<'a> Graph<'a> {
     /// The graph with only the edges that grants make, which are all that reachability and flow need.
-    pub fn of_grants(model: &'a Model<'a>) -> Self {
+    pub(crate) fn of_grants(model: &'a Model<'a>) -> Self {
         let mut graph = Self { model, nodes: DiGraph::new(), indices: HashMap::new(), grants: HashMap::new() };
         let policy = model.policy;
         let agent = graph.intern(graph.node_of(Block::Top));

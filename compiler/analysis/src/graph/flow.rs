@@ -26,7 +26,7 @@ struct Holder {
     is_tainted: bool,
 }
 
-pub struct FlowQuery<'q> {
+pub(crate) struct FlowQuery<'q> {
     pub from: &'q str,
     /// The labels that taint rules see once a session has the data.
     pub taints: &'q [&'q str],
@@ -47,7 +47,7 @@ type Channel<'a> = [Hop<'a>; 2];
 /// Grants, and an index from patterns to positions among them.
 type Reads<'a> = (Vec<Grant<'a>>, Index<usize>);
 
-pub struct TaintAnalysis<'s, 'a> {
+pub(crate) struct TaintAnalysis<'s, 'a> {
     graph: &'s Graph<'a>,
     reachability: &'s Reachability<'a>,
     query: &'s FlowQuery<'s>,
@@ -75,7 +75,7 @@ impl<'s, 'a> TaintAnalysis<'s, 'a> {
     }
 
     /// Follows only the data that is first read in these scopes.
-    pub fn starting_in(
+    pub(crate) fn starting_in(
         graph: &'s Graph<'a>,
         reachability: &'s Reachability<'a>,
         query: &'s FlowQuery<'s>,
@@ -141,14 +141,14 @@ impl<'s, 'a> TaintAnalysis<'s, 'a> {
     }
 
     /// A path from a source to a task. With `is_unseen`, only a path that leaves the task's history without the label.
-    pub fn path_to(&self, task: Option<TaskId>, is_unseen: bool) -> Option<Vec<Hop<'a>>> {
+    pub(crate) fn path_to(&self, task: Option<TaskId>, is_unseen: bool) -> Option<Vec<Hop<'a>>> {
         let mut holders = self.holders.iter().filter(|holder| holder.scope.task == task);
         let mut flow = self.flow(*holders.find(|holder| !(is_unseen && holder.is_tainted))?);
         Some(flow.hops.split_off(flow.source))
     }
 
     /// For each task in which a holder in one of these scopes can make a request with this label, a shortest way there.
-    pub fn flows_to(&self, label: &str, ends: &dyn Fn(Scope) -> bool) -> Result<Vec<Flow<'a>>, OverBudget> {
+    pub(crate) fn flows_to(&self, label: &str, ends: &dyn Fn(Scope) -> bool) -> Result<Vec<Flow<'a>>, OverBudget> {
         let mut flows = BTreeMap::new();
         for holder in self.holders.iter().filter(|holder| ends(holder.scope)) {
             if !flows.contains_key(&holder.scope.task)

@@ -1,9 +1,9 @@
 //! The dependency graph: what may call, read, write, reach, require or derive what.
 
 mod build;
-pub mod flow;
+pub(crate) mod flow;
 pub mod listing;
-pub mod reachability;
+pub(crate) mod reachability;
 
 use std::collections::HashMap;
 
@@ -75,7 +75,7 @@ polc_syntax::words! {
 
 /// What stands in the way of an edge, in the scope of its own block.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Barrier {
+pub(crate) struct Barrier {
     pub approval: ApprovalShare,
     pub taint: bool,
 }
@@ -102,12 +102,12 @@ impl<'a> Graph<'a> {
     }
 
     /// The grants that stand in a block, in their order.
-    pub fn grants_in(&self, block: Block) -> Vec<Grant<'a>> {
+    pub(crate) fn grants_in(&self, block: Block) -> Vec<Grant<'a>> {
         self.grants.get(&block).cloned().unwrap_or_default()
     }
 
     /// The grants by which a scope differs from the one that starts it: for the agent, all of its grants.
-    pub fn grants_of(&self, scope: Scope) -> Vec<Grant<'a>> {
+    pub(crate) fn grants_of(&self, scope: Scope) -> Vec<Grant<'a>> {
         let blocks = match scope.tool {
             Some(tool) => vec![Block::Tool(tool)],
             None => [Block::Top].into_iter().chain(scope.task.map(Block::Task)).collect(),
@@ -133,7 +133,7 @@ impl<'a> Graph<'a> {
     }
 
     /// `None` if nothing gets through. A search that runs out of budget finds no barrier.
-    pub fn barrier(&self, grant: Grant, to: &Node) -> Option<Barrier> {
+    pub(crate) fn barrier(&self, grant: Grant, to: &Node) -> Option<Barrier> {
         let (model, near) = (self.model, Some(grant.pattern));
         let scope = Scope::from(self.policy().rules[grant.rule].block);
         let permitted = model.in_scope(&self.through_to(grant, to), scope);

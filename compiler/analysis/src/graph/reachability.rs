@@ -18,7 +18,7 @@ pub struct Hop<'a> {
     pub requests: Formula,
 }
 
-pub struct Reachability<'a> {
+pub(crate) struct Reachability<'a> {
     /// The calls that start a tool's block, by caller and callee.
     pub calls: BTreeMap<(Scope, Scope), Vec<Hop<'a>>>,
     /// Each task's agent, and each tool block that it reaches by calls with no approval, with the block's first caller.
@@ -76,7 +76,7 @@ impl<'a> Reachability<'a> {
     }
 
     /// The calls that lead from the agent to a scope.
-    pub fn path_to(&self, scope: Scope) -> Vec<Hop<'a>> {
+    pub(crate) fn path_to(&self, scope: Scope) -> Vec<Hop<'a>> {
         let callers = std::iter::successors(Some(scope), |scope| *self.unattended.get(scope)?);
         let scopes: Vec<Scope> = callers.take(self.unattended.len()).collect();
         scopes.windows(2).rev().map(|pair| self.calls[&(pair[1], pair[0])][0].clone()).collect()
@@ -84,7 +84,7 @@ impl<'a> Reachability<'a> {
 
     /// The unattended scopes that include a block. Outside tool blocks, an agent's scope stands for those
     /// of its tools too, since they have no more of the outer grants than the agent has.
-    pub fn scopes_with(&self, block: Block) -> impl Iterator<Item = Scope> {
+    pub(crate) fn scopes_with(&self, block: Block) -> impl Iterator<Item = Scope> {
         let is_own =
             move |scope: &Scope| scope.includes(block) && scope.tool.is_some() == matches!(block, Block::Tool(_));
         self.unattended.keys().copied().filter(is_own)

@@ -86,7 +86,7 @@ struct GrantsByBlock<'a> {
 }
 
 /// With `only`, that one scope in full.
-pub fn of_scopes<'a>(model: &'a Model<'a>, sources: &'a Sources, only: Option<Scope>) -> Capped<Radius> {
+pub(crate) fn of_scopes<'a>(model: &'a Model<'a>, sources: &'a Sources, only: Option<Scope>) -> Capped<Radius> {
     let (policy, by_block) = (model.policy, GrantsByBlock::new(model, sources));
     if let Some(scope) = only {
         return Capped::of([scope], 1, |scope| by_block.radius(scope, false));

@@ -123,7 +123,7 @@ fn record_path(settings: &mut Settings, rule: &Rule) {
 }
 
 /// A path pattern with both cases of each letter.
-pub fn in_any_case(pattern: &str) -> String {
+pub(crate) fn in_any_case(pattern: &str) -> String {
     let other_case = |c: char| if c.is_lowercase() { c.to_uppercase().next() } else { c.to_lowercase().next() };
     let mut result = String::new();
     let mut characters = pattern.chars();

@@ -77,7 +77,7 @@ fn push_literal(word: &mut String, c: char) {
 
 /// Patterns that cover all that an allow rule may run beyond its own pattern. The rule matches text, so a word that the
 /// shell computes can become anything, and a wildcard can lie within one quoted word.
-pub fn beyond_pattern(specifier: &str) -> Vec<String> {
+pub(crate) fn beyond_pattern(specifier: &str) -> Vec<String> {
     const KEYWORDS: [&str; 9] = ["!", "case", "do", "elif", "else", "if", "then", "until", "while"];
     let text = specifier.strip_suffix(":*").unwrap_or(specifier);
     let is_one_command = matches!(translate(specifier), Command::Pattern(_));

@@ -146,6 +146,6 @@ const OTHER_TOOLS: &[&str] = &[
     "TeamDelete", "TodoRead", "WebFetch", "WebSearch", "Workflow", "Write",
 ];
 
-pub fn built_in_tools() -> impl Iterator<Item = &'static str> {
+pub(crate) fn built_in_tools() -> impl Iterator<Item = &'static str> {
     super::unasked::TOOLS.iter().chain(OTHER_TOOLS).copied()
 }

@@ -8,7 +8,7 @@ use polc_syntax::value::Value;
 use super::unasked::{HARMLESS_VARIABLES, is_number};
 
 /// A command without the variables and wrappers that Claude Code strips.
-pub struct Unwrapped<'c> {
+pub(crate) struct Unwrapped<'c> {
     pub command: &'c str,
     /// Whether a read-only program still needs no rule behind the stripped words.
     pub keeps_read_only: bool,
@@ -17,7 +17,7 @@ pub struct Unwrapped<'c> {
 }
 
 /// `None` if there is nothing to strip. The command is taken as written, since a quoted value is not stripped.
-pub fn unwrapped(written: &str) -> Option<Unwrapped<'_>> {
+pub(crate) fn unwrapped(written: &str) -> Option<Unwrapped<'_>> {
     let words: Vec<&str> = written.split(' ').collect();
     let variables = words.iter().take_while(|word| is_harmless_assignment(word)).count();
     let (mut rest, mut wrappers) = (&words[variables..], Vec::new());
@@ -83,7 +83,7 @@ fn after_timeout<'w, 'c>(mut words: &'w [&'c str]) -> Option<&'w [&'c str]> {
 }
 
 /// A call of `Glob` or `Grep` that names no path, with the directory that it searches.
-pub fn with_search_path(request: &Request) -> Option<Request> {
+pub(crate) fn with_search_path(request: &Request) -> Option<Request> {
     let Request::Call(tool, Value::Object(arguments)) = request else { return None };
     let has_path = arguments.get("path").is_some_and(|path| !matches!(path, Value::Text(text) if text.is_empty()));
     if has_path || tool != "Glob" && tool != "Grep" {

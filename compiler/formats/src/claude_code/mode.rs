@@ -11,7 +11,7 @@ use crate::srt::paths::{self, Path};
 use crate::srt::settings::{Located, Settings};
 
 polc_syntax::words! {
-    pub enum ModeName {
+    pub(crate) enum ModeName {
         Default = "default",
         Manual = "manual",
         AcceptEdits = "acceptEdits",
@@ -22,13 +22,13 @@ polc_syntax::words! {
     }
 }
 
-pub const AUTO_BY_DEFAULT: &str =
+pub(crate) const AUTO_BY_DEFAULT: &str =
     "the mode `auto`, in which a terminal session starts unless `permissions.defaultMode` is set";
 const AUTO: &str = "permissions.defaultMode: auto, in which a classifier answers in the place of a person";
 const AUTO_DURING_PLAN: &str = "useAutoModeDuringPlan: true, the default, by which a classifier answers for commands";
 
 /// What the classifier of `auto` may let through.
-pub fn classified() -> [Selector; 4] {
+pub(crate) fn classified() -> [Selector; 4] {
     let fetches = select(&[Verb::Http], ["https://**:*"]).methods(["GET"]);
     [any_request(Verb::Call), any_request(Verb::Run), select(READ_WRITE, ["/"]), fetches]
 }
@@ -86,16 +86,16 @@ impl<'n> Mode<'n> {
         Self { name, at, prompt: if never_asks { Effect::Deny } else { Effect::Ask }, directories, may_start_in_auto }
     }
 
-    pub fn working_directories(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn working_directories(&self) -> impl Iterator<Item = &str> {
         std::iter::once(".").chain(self.directories.iter().map(Path::as_ref))
     }
 
-    pub fn accepts_edits(&self) -> bool {
+    pub(crate) fn accepts_edits(&self) -> bool {
         matches!(self.name, ModeName::AcceptEdits | ModeName::Auto)
     }
 
     /// The grant, if there is one, for requests that no rule names.
-    pub fn fallback(&self, selector: Selector) -> Option<GeneratedRule> {
+    pub(crate) fn fallback(&self, selector: Selector) -> Option<GeneratedRule> {
         match (self.name, self.prompt) {
             (ModeName::Bypass, _) => Some(allow(selector)),
             (_, Effect::Deny) => None,

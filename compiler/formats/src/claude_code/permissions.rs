@@ -82,7 +82,7 @@ impl Family {
 }
 
 /// Selectors for the calls that a hook's matcher may select, and for what they do.
-pub fn requests_matching(matcher: &str) -> Vec<Selector> {
+pub(crate) fn requests_matching(matcher: &str) -> Vec<Selector> {
     let has_only = |signs: &str| matcher.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c));
     // Any other matcher than a list of names is a regular expression. With these signs, JavaScript reads it as polc does.
     let is_list = has_only("_|") && !matcher.split('|').any(str::is_empty);

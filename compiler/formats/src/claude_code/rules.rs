@@ -25,7 +25,7 @@ pub struct Rule<'n> {
 
 impl Rule<'_> {
     /// Whether the rule allows every use of this tool.
-    pub fn allows_tool(&self, tool: &str) -> bool {
+    pub(crate) fn allows_tool(&self, tool: &str) -> bool {
         self.effect == Effect::Allow && matches!(&self.subject, Subject::Tool(name) if name == tool)
     }
 }

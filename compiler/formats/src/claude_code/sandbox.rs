@@ -88,12 +88,12 @@ impl<'n> Sandbox<'n> {
     }
 
     /// The part of a rule's path that the sandbox enforces for commands.
-    pub fn enforced_path<'r, 'p>(&self, rule: &'r Rule<'p>) -> Option<&'r Path<'p>> {
+    pub(crate) fn enforced_path<'r, 'p>(&self, rule: &'r Rule<'p>) -> Option<&'r Path<'p>> {
         rule.for_commands.as_ref().filter(|_| self.confines_files)
     }
 
     /// The paths within a denied path that commands can still read.
-    pub fn reopening(&self, denial: &Path) -> Vec<&Path<'n>> {
+    pub(crate) fn reopening(&self, denial: &Path) -> Vec<&Path<'n>> {
         self.lists.reopening(denial, &self.anchors)
     }
 

@@ -15,7 +15,7 @@ use crate::srt::types::{MAX_SAFE_INTEGER, NON_EMPTY_TEXT, NUMBER, PORT, POSITIVE
 use crate::tree::Node;
 
 #[rustfmt::skip]
-pub const SETTINGS: Type = Object(&[
+pub(crate) const SETTINGS: Type = Object(&[
     ("permissions", PERMISSIONS),
     ("sandbox", SANDBOX),
     ("env", Map(&Any)),
@@ -206,7 +206,7 @@ fn is_time(text: &str) -> bool {
 }
 
 /// An entry of a hook event's list, without the hooks in it.
-pub const HOOK_GROUP: Type = Object(&[("matcher", Text), ("hooks", Required(&List(&Any)))]);
+pub(crate) const HOOK_GROUP: Type = Object(&[("matcher", Text), ("hooks", Required(&List(&Any)))]);
 
 pub const HOOK: Type = Tagged(
     "type",

@@ -35,14 +35,14 @@ impl Source {
     }
 
     /// Whether the file comes with a repository, and so is trusted less.
-    pub fn is_in_project(self) -> bool {
+    pub(crate) fn is_in_project(self) -> bool {
         matches!(self, Self::Project | Self::Local)
     }
 }
 
 /// The value that switches on a flag which loosens the sandbox. The manual says that a project's value is ignored, so
 /// to be safe a project can switch the flag on here, but not off.
-pub fn on_despite_project<'n>(settings: &Settings<'n, '_>, key: &str) -> Option<Located<'n>> {
+pub(crate) fn on_despite_project<'n>(settings: &Settings<'n, '_>, key: &str) -> Option<Located<'n>> {
     let above = settings.values(key).into_iter().rfind(|at| !Source::of(settings.file(*at)).is_in_project());
     settings.on(key).or(above.filter(|at| at.is_true()))
 }
@@ -52,14 +52,14 @@ pub fn has_settings_path(path: &str) -> bool {
 }
 
 /// Whether managed settings have a flag on. A file at an unknown path counts too, since it may be a copy of them.
-pub fn is_locked(settings: &Settings, key: &str) -> bool {
+pub(crate) fn is_locked(settings: &Settings, key: &str) -> bool {
     let is_managed = |at: &&Located| Source::of(settings.file(**at)) >= Source::Other;
     settings.values(key).iter().rfind(is_managed).is_some_and(|at| at.is_true())
 }
 
 /// The entries of a list that are in force, given a key with which managed settings exclude the entries of all other
 /// files.
-pub fn managed_only<'n>(
+pub(crate) fn managed_only<'n>(
     settings: &mut Settings,
     key: &str,
     list: &str,

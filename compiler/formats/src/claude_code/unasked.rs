@@ -29,20 +29,20 @@ const READ_ONLY_COMMANDS: &[&[&str]] = &[
 const FIND: &str = "find **";
 
 /// The grants of the read-only commands.
-pub fn read_only_commands() -> [GeneratedRule; 2] {
+pub(crate) fn read_only_commands() -> [GeneratedRule; 2] {
     let find = run(&[FIND]).except(["find ** -{delete,exec,execdir,ok,okdir,fls,fprint,fprint0,fprintf} **"]);
     [allow(run(&READ_ONLY_COMMANDS.concat())).break_before(LineBreak::after_each(READ_ONLY_COMMANDS, 0)), allow(find)]
 }
 
 /// Whether a rule has the patterns of one of [`read_only_commands`].
-pub fn grants_read_only_commands(rule: &policy::Rule) -> bool {
+pub(crate) fn grants_read_only_commands(rule: &policy::Rule) -> bool {
     let patterns = || rule.selector.patterns.iter().map(|pattern| &*pattern.written);
     patterns().eq(READ_ONLY_COMMANDS.concat()) || patterns().eq([FIND])
 }
 
 /// An over-approximation of the other commands that Claude Code takes for read-only. Claude Code knows each option of
 /// these programs.
-pub fn other_read_only_commands() -> [Selector; 7] {
+pub(crate) fn other_read_only_commands() -> [Selector; 7] {
     [
         run(&["{[[],arch,fd,fdfind,file,help,history,lsof,man,printf,rg,ss,tput,tree,uniq} **"])
             .except(["** {-x,-X,--exec*,--pre*} **"]),
@@ -62,7 +62,7 @@ fn run(patterns: &[&str]) -> Selector {
 }
 
 /// The operands of a command that is among [`other_read_only_commands`] and is known to need no rule.
-pub fn read_operands<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
+pub(crate) fn read_operands<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
     let are_lines = |script: &str| script.strip_suffix('p').is_some_and(|lines| lines.splitn(2, ',').all(is_number));
     match words {
         ["rg", rest @ ..] => operands(rest, &["-F", "-c", "-i", "-l", "-n", "-v", "-w"]),
@@ -81,7 +81,7 @@ pub fn read_operands<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
 }
 
 /// The operands of a command that `acceptEdits` is known to run if they are in the workspace.
-pub fn edited_operands<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
+pub(crate) fn edited_operands<'w>(words: &[&'w str]) -> Option<Vec<&'w str>> {
     match words {
         ["cp" | "rmdir" | "touch", rest @ ..] => operands(rest, &[]),
         ["mkdir", rest @ ..] => operands(rest, &["-p", "-v"]),
@@ -97,12 +97,12 @@ fn operands<'w>(words: &[&'w str], options: &[&str]) -> Option<Vec<&'w str>> {
 }
 
 /// The built-in skills that are known to need no permission. Nor does any other skill that grants no tools.
-pub const SKILLS: &[&str] =
+pub(crate) const SKILLS: &[&str] =
     &["code-review", "dataviz", "init", "plugin-authoring", "review", "run", "simplify", "workflow-authoring"];
 
 /// What `WebFetch` reads unasked, on any port: a host, or a path and all that is beneath it.
 #[rustfmt::skip]
-pub const DOCUMENTATION_SITES: &[&str] = &[
+pub(crate) const DOCUMENTATION_SITES: &[&str] = &[
     "agentskills.io", "angular.io", "asp.net", "blazor.net", "bun.sh", "claude.com/docs", "cloud.google.com",
     "code.claude.com", "cypress.io", "d3js.org", "dev.mysql.com", "dev.wix.com/docs", "devcenter.heroku.com",
     "developer.android.com", "developer.apple.com", "developer.mozilla.org", "doc.rust-lang.org", "docs.aws.amazon.com",
@@ -122,11 +122,11 @@ pub const DOCUMENTATION_SITES: &[&str] = &[
 ];
 
 /// `acceptEdits` runs these on paths in the working directories.
-pub const EDITING_PROGRAMS: &str = "{cp,mkdir,mv,rm,rmdir,sed,touch}";
+pub(crate) const EDITING_PROGRAMS: &str = "{cp,mkdir,mv,rm,rmdir,sed,touch}";
 
 /// The grants for [`EDITING_PROGRAMS`] on paths that are surely in the workspace: relative paths, or up to two absolute
 /// ones, without `..`.
-pub fn editing_commands() -> [GeneratedRule; 2] {
+pub(crate) fn editing_commands() -> [GeneratedRule; 2] {
     let absolute = "{,-* }{,'${workspace}'/* }'${workspace}'/*";
     [
         allow(run(&[&format!("{EDITING_PROGRAMS} **")]).except(["** /**", "** **..**"])),
@@ -135,11 +135,11 @@ pub fn editing_commands() -> [GeneratedRule; 2] {
 }
 
 /// The notes of subagents, which are read and written in every mode.
-pub const MEMORY: [&str; 2] = ["./.claude/agent-memory{,-local}/**/*.md", "~/.claude/agent-memory/**/*.md"];
+pub(crate) const MEMORY: [&str; 2] = ["./.claude/agent-memory{,-local}/**/*.md", "~/.claude/agent-memory/**/*.md"];
 
 /// The variables that an allowed command may set.
 #[rustfmt::skip]
-pub const HARMLESS_VARIABLES: &[&str] = &[
+pub(crate) const HARMLESS_VARIABLES: &[&str] = &[
     "ANTHROPIC_API_KEY", "BLOCKSIZE", "BLOCK_SIZE", "CGO_ENABLED", "CHARSET", "CI", "CLICOLOR", "CLICOLOR_FORCE",
     "COLORTERM", "COLUMNS", "DEBIAN_FRONTEND", "FORCE_COLOR", "GCC_COLORS", "GIT_TERMINAL_PROMPT", "GO111MODULE",
     "GOARCH", "GOEXPERIMENT", "GOOS", "GREP_COLOR", "GREP_COLORS", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE",

@@ -4,7 +4,7 @@ use super::settings::{Location, Setting};
 use crate::layers::Layer;
 
 polc_syntax::words! {
-    pub enum ApprovalPolicy { OnRequest = "on-request", OnFailure = "on-failure", Never = "never", Untrusted = "untrusted" }
+    pub(crate) enum ApprovalPolicy { OnRequest = "on-request", OnFailure = "on-failure", Never = "never", Untrusted = "untrusted" }
 }
 
 /// When Codex asks its user. Where it may not ask, it refuses.

@@ -13,7 +13,7 @@ use super::settings::{Location, Setting};
 use crate::layers::Layer;
 use crate::selectors::{READ_EXEC, READ_WRITE_EXEC};
 
-pub const WORKSPACE_ROOTS: &str = ":workspace_roots";
+pub(crate) const WORKSPACE_ROOTS: &str = ":workspace_roots";
 const MINIMAL: &[&str] = &["/bin", "/sbin", "/usr", "/etc", "/lib", "/lib64", "/nix/store", "/run/current-system/sw"];
 /// The names that stay read-only at the top of each writable directory, unless an entry names them.
 const PROTECTED: [&str; 4] = [".git", ".agents", ".codex", ".aws"];
@@ -43,7 +43,7 @@ pub struct Paths<'n> {
 }
 
 /// What the relative paths in a file's `writable_roots` start from.
-pub fn directory_of(file: &str) -> &'static str {
+pub(crate) fn directory_of(file: &str) -> &'static str {
     let known = DIRECTORIES.into_iter().find(|directory| path::parent(file) == Some(*directory));
     known.unwrap_or("./.codex")
 }
@@ -79,7 +79,7 @@ impl<'n> Paths<'n> {
         }
     }
 
-    pub fn by_default(&mut self, key: &'static str, access: Access) {
+    pub(crate) fn by_default(&mut self, key: &'static str, access: Access) {
         self.written.insert((key, "."), Entry { location: self.location, access, is_default: !self.is_unconfined });
     }
 

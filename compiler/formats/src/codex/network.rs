@@ -46,7 +46,7 @@ pub fn everything() -> [Selector; 4] {
 }
 
 /// Translates `.rules` files that come without a configuration, as if the proxy were on.
-pub fn translate_rules(layers: &mut [Layer], rules: &Rules) {
+pub(crate) fn translate_rules(layers: &mut [Layer], rules: &Rules) {
     translate_hosts(layers, &rules.hosts, Mode::Full, false);
     record_udp_relay(layers, &rules.hosts);
 }

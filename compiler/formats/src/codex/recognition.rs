@@ -84,14 +84,14 @@ pub fn is_config(path: &str, text: &str) -> bool {
 
 /// Whether a file that the user named is not Codex's. Any TOML is a valid configuration that grants Codex's defaults,
 /// so a file that was named by mistake must be refused.
-pub fn is_something_else(path: &str, root: &Node) -> bool {
+pub(crate) fn is_something_else(path: &str, root: &Node) -> bool {
     let Evidence { keys, known, with_codex_values, .. } = Evidence::of(root);
     let is_foreign = 2 * known < keys && with_codex_values < 2;
     path.ends_with("/requirements.toml") || is_foreign && !path.ends_with("config.toml")
 }
 
 /// Whether Codex loads a configuration as a project's, which it trusts less than the user's.
-pub fn is_of_project(path: &str) -> bool {
+pub(crate) fn is_of_project(path: &str) -> bool {
     path.ends_with("/.codex/config.toml") && path::parent(path).is_none_or(|parent| !DIRECTORIES.contains(&parent))
 }
 

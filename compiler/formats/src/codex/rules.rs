@@ -26,7 +26,7 @@ polc_syntax::words! {
     }
 }
 
-pub struct PrefixRule<'n> {
+pub(crate) struct PrefixRule<'n> {
     pub location: Location<'n>,
     /// The alternatives for each word. There is at least one of each.
     pub words: Vec<BTreeSet<&'n str>>,
@@ -248,6 +248,6 @@ impl<'n> Rules<'n> {
 }
 
 /// A host in lower case, and without a port, brackets or a final dot.
-pub fn normal_host(written: &str) -> String {
+pub(crate) fn normal_host(written: &str) -> String {
     host::split_port(written.trim()).0.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
 }

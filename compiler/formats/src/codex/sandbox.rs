@@ -8,7 +8,7 @@ use super::keys::NETWORK_KEYS;
 use super::settings::{Location, Setting};
 use crate::layers::Layer;
 
-pub const WORKSPACE_WRITE_KEYS: &[&str] =
+pub(crate) const WORKSPACE_WRITE_KEYS: &[&str] =
     &["writable_roots", "network_access", "exclude_tmpdir_env_var", "exclude_slash_tmp"];
 const PROFILE_KEYS: &[&str] = &["description", "extends", "workspace_roots", "filesystem", "network"];
 

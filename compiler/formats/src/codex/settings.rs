@@ -33,7 +33,7 @@ impl Location<'_> {
         self.reader(layers).translate(self.node, rule);
     }
 
-    pub fn imply(self, layers: &mut [Layer], rule: GeneratedRule) {
+    pub(crate) fn imply(self, layers: &mut [Layer], rule: GeneratedRule) {
         self.reader(layers).imply(self.node, rule);
     }
 
@@ -45,17 +45,17 @@ impl Location<'_> {
         self.reader(layers).unmodelled(self.node, verb, loss, what);
     }
 
-    pub fn unmodelled_grant(self, layers: &mut [Layer], verb: Verb, what: String, upper_bound: &[Selector]) {
+    pub(crate) fn unmodelled_grant(self, layers: &mut [Layer], verb: Verb, what: String, upper_bound: &[Selector]) {
         self.reader(layers).unmodelled_grant(self.node, verb, what, upper_bound);
     }
 
     /// Records what Codex lets through in spite of the translation, denials included.
-    pub fn possible_grant(self, layers: &mut [Layer], what: String, upper_bound: &[Selector]) {
+    pub(crate) fn possible_grant(self, layers: &mut [Layer], what: String, upper_bound: &[Selector]) {
         self.reader(layers).possible_grant(self.node, what, upper_bound, false);
     }
 
     /// Makes a diff compare an entry that the translation leaves out, without a warning.
-    pub fn record_unmodelled(self, layers: &mut [Layer], what: String) {
+    pub(crate) fn record_unmodelled(self, layers: &mut [Layer], what: String) {
         self.reader(layers).record_unmodelled(self.node, Verb::Run, Loss::Behaviour, what);
     }
 
@@ -93,7 +93,7 @@ impl<'n> Setting<'n> {
     }
 
     #[must_use]
-    pub fn merged_under(self, mut higher: Self) -> Self {
+    pub(crate) fn merged_under(self, mut higher: Self) -> Self {
         if self.is_table() && higher.is_table() {
             for (name, lower) in self.children {
                 let merged = match higher.children.remove(name) {
@@ -106,7 +106,7 @@ impl<'n> Setting<'n> {
         higher
     }
 
-    pub fn is_table(&self) -> bool {
+    pub(crate) fn is_table(&self) -> bool {
         matches!(self.value.value, Value::Map(_))
     }
 
@@ -122,7 +122,7 @@ impl<'n> Setting<'n> {
         self.children.remove(name)
     }
 
-    pub fn is_handled(&self) -> bool {
+    pub(crate) fn is_handled(&self) -> bool {
         self.is_handled.get()
     }
 
@@ -150,13 +150,13 @@ impl<'n> Setting<'n> {
     }
 
     /// Warns of the keys that Codex ignores in a table.
-    pub fn check_keys(&self, layers: &mut [Layer], known: &[&str]) {
+    pub(crate) fn check_keys(&self, layers: &mut [Layer], known: &[&str]) {
         for unknown in self.entries(layers).into_iter().filter(|child| !known.contains(&child.name)) {
             unknown.report_ignored(layers, known);
         }
     }
 
-    pub fn report_ignored(&self, layers: &mut [Layer], known: &[&str]) {
+    pub(crate) fn report_ignored(&self, layers: &mut [Layer], known: &[&str]) {
         self.location
             .reader(layers)
             .ignored_name("key", self.location.node, known, |unknown| format!("Codex ignores the {unknown}"));
@@ -182,7 +182,7 @@ impl<'n> Setting<'n> {
     }
 
     /// The text of a scalar, without marking it as handled.
-    pub fn peek(&self) -> Option<&'n str> {
+    pub(crate) fn peek(&self) -> Option<&'n str> {
         self.value.as_text()
     }
 
@@ -199,7 +199,7 @@ impl<'n> Setting<'n> {
     }
 
     /// The location of a flag in this table, if the flag is true.
-    pub fn switched_on(&self, layers: &mut [Layer], name: &str) -> Option<Location<'n>> {
+    pub(crate) fn switched_on(&self, layers: &mut [Layer], name: &str) -> Option<Location<'n>> {
         self.get(name).filter(|flag| flag.flag(layers) == Some(true)).map(|flag| flag.location)
     }
 
@@ -223,7 +223,7 @@ impl<'n> Setting<'n> {
     }
 
     /// The value on one line, whatever the layout and the order of keys. A string that may be a secret is a digest.
-    pub fn render(&self, is_within_secret: bool) -> String {
+    pub(crate) fn render(&self, is_within_secret: bool) -> String {
         let is_secret = is_within_secret || holds_secrets(self.name);
         match &self.value.value {
             Value::Map(_) => {
@@ -243,7 +243,7 @@ impl<'n> Setting<'n> {
 }
 
 /// A key as TOML writes it, so that a dot in the key is not taken for nesting.
-pub fn render_key(key: &str) -> String {
+pub(crate) fn render_key(key: &str) -> String {
     let is_bare = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
     if is_bare { key.to_owned() } else { quote(key) }
 }

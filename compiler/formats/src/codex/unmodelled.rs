@@ -31,7 +31,7 @@ polc_syntax::words! {
 
 /// Makes a diff compare each value in `setting` that is neither handled nor cosmetic. `path` is the keys that lead to
 /// `setting`.
-pub fn compare_the_rest<'n>(layers: &mut [Layer], setting: &Setting<'n>, path: &mut Vec<&'n str>) {
+pub(crate) fn compare_the_rest<'n>(layers: &mut [Layer], setting: &Setting<'n>, path: &mut Vec<&'n str>) {
     for child in setting.children() {
         path.push(child.name);
         compare_the_rest(layers, child, path);

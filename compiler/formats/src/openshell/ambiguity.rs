@@ -7,7 +7,7 @@ use crate::tree::{Node, Value};
 const DEFAULT_BODY_BYTES: &str = "65536";
 
 /// A setting of the connection in which two endpoints differ.
-pub fn of_connection(one: &Endpoint, other: &Endpoint) -> Option<&'static str> {
+pub(crate) fn of_connection(one: &Endpoint, other: &Endpoint) -> Option<&'static str> {
     let differences = [
         ("protocol: tcp", one.is_explicit_tcp != other.is_explicit_tcp),
         ("tls", one.skips_tls != other.skips_tls),
@@ -17,7 +17,7 @@ pub fn of_connection(one: &Endpoint, other: &Endpoint) -> Option<&'static str> {
 }
 
 /// Whether the endpoint competes with others to handle a request. One with only a host and a port does not.
-pub fn handles_requests(endpoint: &Endpoint) -> bool {
+pub(crate) fn handles_requests(endpoint: &Endpoint) -> bool {
     endpoint.protocol.is_some()
         || !endpoint.destination.allowed_ips.is_empty()
         || ["tls", "credential_binding"].iter().any(|key| stated(&endpoint.fields, key).is_some())
@@ -25,14 +25,14 @@ pub fn handles_requests(endpoint: &Endpoint) -> bool {
 
 /// A setting for requests in which two endpoints differ. It matters if both compete, and neither `path` is more
 /// specific.
-pub fn of_requests(one: &Endpoint, other: &Endpoint) -> Option<&'static str> {
+pub(crate) fn of_requests(one: &Endpoint, other: &Endpoint) -> Option<&'static str> {
     let mut pairs = request_settings(one).into_iter().zip(request_settings(other));
     pairs.find(|(one, other)| one != other).map(|((key, _), _)| key)
 }
 
 /// An endpoint's settings for requests, with their defaults filled in. `protocol` comes first, and decides which
 /// settings come last.
-pub fn request_settings(endpoint: &Endpoint) -> Vec<(&'static str, String)> {
+pub(crate) fn request_settings(endpoint: &Endpoint) -> Vec<(&'static str, String)> {
     let text = |key: &str| {
         let (outer, inner) = key.split_once('.').map_or((key, None), |(outer, inner)| (outer, Some(inner)));
         let value = endpoint.fields.value(outer)?;

@@ -24,12 +24,13 @@ const INTERNAL: [&str; 9] = [
 ];
 /// OpenShell takes this address for public. It is a possible grant, since as a grant it would give every wildcard host
 /// a warning.
-pub const AZURE_HOST_AGENT: &str = "168.63.129.16";
+pub(crate) const AZURE_HOST_AGENT: &str = "168.63.129.16";
 /// etcd, the Kubernetes API and the kubelet: closed to every endpoint that can reach a private address.
 const CONTROL_PLANE_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
 
 /// The names of the host machine. They may resolve to a link-local address, whatever `allowed_ips` says.
-pub const GATEWAY_NAMES: [&str; 3] = ["host.openshell.internal", "host.containers.internal", "host.docker.internal"];
+pub(crate) const GATEWAY_NAMES: [&str; 3] =
+    ["host.openshell.internal", "host.containers.internal", "host.docker.internal"];
 
 static BLOCKED: LazyLock<Ranges> =
     LazyLock::new(|| ALWAYS_BLOCKED.into_iter().filter_map(address::parse_range).collect());
@@ -74,7 +75,7 @@ impl Destination {
         self.ports.iter().map(|port| format!("{}:{port}", self.host))
     }
 
-    pub fn has_final_dot(&self) -> bool {
+    pub(crate) fn has_final_dot(&self) -> bool {
         self.host.ends_with('.')
     }
 
@@ -88,13 +89,13 @@ impl Destination {
     }
 
     /// `host:port` for each of the gateway's names that lead here.
-    pub fn gateway_authorities(&self) -> Vec<String> {
+    pub(crate) fn gateway_authorities(&self) -> Vec<String> {
         let names = GATEWAY_NAMES.into_iter().filter(|name| self.matches(name));
         names.flat_map(|name| self.ports.iter().map(move |port| format!("{name}:{port}"))).collect()
     }
 
     /// The addresses in the `at` clause of a grant. A host that is an address has none.
-    pub fn at_clause(&self) -> Vec<&str> {
+    pub(crate) fn at_clause(&self) -> Vec<&str> {
         match self.kind {
             Kind::Address => Vec::new(),
             _ if self.allowed_ips.is_empty() => ANY_ADDRESS.into(),
@@ -103,12 +104,12 @@ impl Destination {
     }
 
     /// The `except` clause that takes the blocked addresses out of [`Self::at_clause`].
-    pub fn except_clause(&self) -> Option<Patterns> {
+    pub(crate) fn except_clause(&self) -> Option<Patterns> {
         self.blocked_addresses().map(|blocked| Patterns::strings(["**"]).at(blocked))
     }
 
     /// For a name without `allowed_ips`, all that it may not resolve to.
-    pub fn blocked_addresses(&self) -> Option<Vec<&'static str>> {
+    pub(crate) fn blocked_addresses(&self) -> Option<Vec<&'static str>> {
         match self.kind {
             _ if !self.allowed_ips.is_empty() => None,
             Kind::Address => None,

@@ -14,17 +14,17 @@ const KEYS: &[&str] = &[
     "host", "port", "ports", "allowed_ips", "path", "protocol", "tls", "enforcement", "access", "rules", "deny_rules",
     "allow_encoded_slash",
 ];
-pub const CREDENTIAL_FLAGS: &[&str] =
+pub(crate) const CREDENTIAL_FLAGS: &[&str] =
     &["request_body_credential_rewrite", "websocket_credential_rewrite", "allow_uninspected_credentials"];
-pub const CREDENTIAL_SETTINGS: &[&str] =
+pub(crate) const CREDENTIAL_SETTINGS: &[&str] =
     &["credential_binding", "credential_signing", "signing_service", "signing_region"];
-pub const PARSER_SETTINGS: &[&str] =
+pub(crate) const PARSER_SETTINGS: &[&str] =
     &["persisted_queries", "graphql_persisted_queries", "graphql_max_body_bytes", "json_rpc", "mcp"];
 const MATCHER_KEYS: &[&str] =
     &["method", "path", "query", "command", "operation_type", "operation_name", "fields", "tool", "params"];
 
 polc_syntax::words! {
-    pub enum Protocol {
+    pub(crate) enum Protocol {
         Tcp = "tcp",
         Rest = "rest",
         WebSocket = "websocket",
@@ -57,7 +57,7 @@ polc_syntax::words! {
 }
 
 /// An entry of `rules` or `deny_rules`.
-pub struct Matcher<'n> {
+pub(crate) struct Matcher<'n> {
     pub node: &'n Node,
     pub fields: Fields<'n>,
 }
@@ -136,7 +136,7 @@ impl<'n> Endpoint<'n> {
     }
 
     /// The protocol whose rules decide each request. Without one, any bytes get through.
-    pub fn inspection(&self) -> Option<Protocol> {
+    pub(crate) fn inspection(&self) -> Option<Protocol> {
         self.protocol.filter(|_| self.is_enforced && !self.skips_tls)
     }
 
@@ -146,17 +146,17 @@ impl<'n> Endpoint<'n> {
         access.into_iter().chain(["rules", "deny_rules"]).filter_map(|key| self.fields.get(key))
     }
 
-    pub fn written_path(&self) -> &'n str {
+    pub(crate) fn written_path(&self) -> &'n str {
         self.fields.value("path").and_then(Node::as_text).unwrap_or_default()
     }
 
     /// Among the endpoints whose `path` matches a request, the one with the highest specificity parses it.
-    pub fn specificity(&self) -> usize {
+    pub(crate) fn specificity(&self) -> usize {
         self.written_path().chars().filter(|c| *c != '*').count()
     }
 
     /// The URL paths for which OpenShell may choose this endpoint's parser and `enforcement`.
-    pub fn routes(&self) -> Vec<String> {
+    pub(crate) fn routes(&self) -> Vec<String> {
         match &self.path {
             Some(globs) => globs.iter().filter_map(glob::Glob::route).collect(),
             None => vec![glob::EVERY_PATH.to_owned()],
@@ -164,7 +164,7 @@ impl<'n> Endpoint<'n> {
     }
 
     /// Whether the two endpoints' `path`s may match one request when OpenShell chooses a parser.
-    pub fn shares_route(&self, reader: &mut Reader, other: &Self) -> Option<bool> {
+    pub(crate) fn shares_route(&self, reader: &mut Reader, other: &Self) -> Option<bool> {
         let routes = [self.routes(), other.routes()];
         if self.written_path() == other.written_path() || routes.iter().any(|routes| *routes == [glob::EVERY_PATH]) {
             return Some(true);

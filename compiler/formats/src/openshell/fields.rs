@@ -15,7 +15,7 @@ pub fn string<'n>(reader: &mut Reader, fields: &Fields<'n>, key: &str) -> Option
     Some((node, reader.text(node)?))
 }
 
-pub fn is_set(reader: &mut Reader, fields: &Fields, key: &str) -> bool {
+pub(crate) fn is_set(reader: &mut Reader, fields: &Fields, key: &str) -> bool {
     fields.value(key).and_then(|node| reader.flag(node)).unwrap_or(false)
 }
 

@@ -12,7 +12,7 @@ use polc_syntax::text::escape_glob;
 use crate::reader::Reader;
 use crate::tree::Node;
 
-pub const EVERY_PATH: &str = "/**";
+pub(crate) const EVERY_PATH: &str = "/**";
 
 #[derive(Clone, PartialEq)]
 enum Token {
@@ -23,7 +23,7 @@ enum Token {
 }
 
 /// One alternative, without braces.
-pub struct Glob(Vec<Token>);
+pub(crate) struct Glob(Vec<Token>);
 
 #[derive(Debug, thiserror::Error)]
 enum GlobError {
@@ -62,7 +62,7 @@ pub fn parse(reader: &mut Reader, node: &Node, pattern: &str) -> Option<Vec<Glob
 }
 
 /// What a region search over these patterns counts as against the reader's limit. Each wildcard can double its states.
-pub fn search_cost(patterns: &str) -> usize {
+pub(crate) fn search_cost(patterns: &str) -> usize {
     const USUAL_WILDCARDS: usize = 6;
     let doublings = patterns.matches(['*', '?', '[']).count().saturating_sub(USUAL_WILDCARDS);
     (64 * patterns.len()).saturating_mul(1 << doublings.min(24))
@@ -185,7 +185,7 @@ impl Glob {
     }
 
     /// The path of a URL pattern.
-    pub fn url_path(&self) -> Option<String> {
+    pub(crate) fn url_path(&self) -> Option<String> {
         let mut parts = self.for_url().path_parts("*")?;
         if parts.len() > 1 && parts.last()? == "**" {
             parts.insert(parts.len() - 1, "*".to_owned());
@@ -195,7 +195,7 @@ impl Glob {
 
     /// Like [`Self::url_path`], as OpenShell reads an endpoint's `path` to choose a parser: `*` crosses `/`, and
     /// `/a/**` covers `/a`.
-    pub fn route(&self) -> Option<String> {
+    pub(crate) fn route(&self) -> Option<String> {
         Some(format!("/{}", self.for_url().path_parts("**")?.join("/")))
     }
 
@@ -207,7 +207,7 @@ impl Glob {
     }
 
     /// A regular expression for a query's value, in which the separator is `.`.
-    pub fn value_regex(&self) -> String {
+    pub(crate) fn value_regex(&self) -> String {
         let literal =
             |c: char| if c.is_ascii_alphanumeric() { c.to_string() } else { format!("\\x{{{:x}}}", c as u32) };
         let token = |token: &Token| match token {

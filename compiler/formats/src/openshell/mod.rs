@@ -21,7 +21,7 @@ use self::fields::string;
 use crate::reader::{Entry, Fields, Reader};
 use crate::tree::Node;
 
-pub const KEYS: &[&str] =
+pub(crate) const KEYS: &[&str] =
     &["version", "preset", "filesystem_policy", "landlock", "process", "network_policies", "network_middlewares"];
 
 pub fn read(reader: &mut Reader, root: &Node) {

@@ -31,7 +31,7 @@ struct Site<'e> {
     neighbours: Vec<usize>,
 }
 
-pub struct Overlaps<'e> {
+pub(crate) struct Overlaps<'e> {
     sites: Vec<Site<'e>>,
     indices: HashMap<(&'e str, u16), usize>,
 }
@@ -104,7 +104,11 @@ impl<'e> Overlaps<'e> {
     }
 
     /// The inspecting endpoints, each with a port, that handle some of this one's requests in its place.
-    pub fn competitors(&self, reader: &mut Reader, endpoint: &'e Endpoint<'e>) -> Option<Vec<(&'e Endpoint<'e>, u16)>> {
+    pub(crate) fn competitors(
+        &self,
+        reader: &mut Reader,
+        endpoint: &'e Endpoint<'e>,
+    ) -> Option<Vec<(&'e Endpoint<'e>, u16)>> {
         let mut competitors = Vec::new();
         for site in self.near(endpoint) {
             let is_raw = endpoint.inspection().is_none();
@@ -117,13 +121,13 @@ impl<'e> Overlaps<'e> {
     }
 
     /// Whether an endpoint with a host's name or pattern inspects some connection that this one matches too.
-    pub fn meets_inspected_name(&self, endpoint: &'e Endpoint<'e>) -> bool {
+    pub(crate) fn meets_inspected_name(&self, endpoint: &'e Endpoint<'e>) -> bool {
         let has_name = |site: &Site| matches!(site.first.destination.kind, Kind::Name | Kind::Wildcard(_));
         self.near(endpoint).any(|site| has_name(site) && !site.inspecting.is_empty())
     }
 
     /// Whether another policy has an endpoint that can match the same host and port.
-    pub fn meets_other_policy(&self, endpoint: &'e Endpoint<'e>) -> bool {
+    pub(crate) fn meets_other_policy(&self, endpoint: &'e Endpoint<'e>) -> bool {
         self.near(endpoint).any(|site| site.is_shared || site.first.policy != endpoint.policy)
     }
 }

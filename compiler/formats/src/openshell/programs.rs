@@ -5,7 +5,7 @@ use polc_syntax::text::quote;
 use crate::quoting::quoted;
 
 /// Who may use an endpoint.
-pub enum Programs {
+pub(crate) enum Programs {
     Any,
     /// Patterns for `from`, sorted. With none, nobody may.
     Only(Vec<String>),
@@ -46,7 +46,7 @@ impl Programs {
 }
 
 /// What an `except` with one pattern and these `from` clauses counts as against the reader's limit: its length as source.
-pub fn clause_cost(pattern: &str, from_clauses: &[&[String]]) -> usize {
+pub(crate) fn clause_cost(pattern: &str, from_clauses: &[&[String]]) -> usize {
     let from = from_clauses.iter().filter(|from| !from.is_empty()).map(|from| " from ".len() + quoted(*from).len());
     " except ".len() + quote(pattern).len() + from.sum::<usize>()
 }

@@ -17,7 +17,7 @@ use crate::tree::Node;
 
 /// Narrows a selector to these programs and to link-local addresses. The cloud's metadata address never counts as the
 /// gateway's. `None` if no request is left.
-pub fn at_gateway(selector: Selector, programs: &Programs) -> Option<Selector> {
+pub(crate) fn at_gateway(selector: Selector, programs: &Programs) -> Option<Selector> {
     let selector = for_programs(selector, programs)?.at(["169.254.0.0/16", "fe80::/10"]);
     Some(except_addresses(selector, &["169.254.169.254"]))
 }
@@ -54,12 +54,12 @@ impl Endpoint<'_> {
     }
 
     /// Makes a diff compare an entry that the translation leaves out, without a warning.
-    pub fn record_unmodelled(&self, reader: &mut Reader, node: &Node, what: &str) {
+    pub(crate) fn record_unmodelled(&self, reader: &mut Reader, node: &Node, what: &str) {
         reader.record_unmodelled(node, Verb::Http, Loss::Behaviour, format!("{what} {}", self.context()));
     }
 
     /// Reports an entry that may let requests through, unless a denial matches them.
-    pub fn unmodelled_grant(&self, reader: &mut Reader, node: &Node, what: &str, upper_bound: Option<Selector>) {
+    pub(crate) fn unmodelled_grant(&self, reader: &mut Reader, node: &Node, what: &str, upper_bound: Option<Selector>) {
         reader.unmodelled_grant_under_denials(
             node,
             Verb::Http,
@@ -69,7 +69,13 @@ impl Endpoint<'_> {
     }
 
     /// Like [`Self::unmodelled_grant`], for an entry that may also let requests past the denials.
-    pub fn unmodelled_bypass(&self, reader: &mut Reader, node: &Node, what: &str, upper_bound: Option<Selector>) {
+    pub(crate) fn unmodelled_bypass(
+        &self,
+        reader: &mut Reader,
+        node: &Node,
+        what: &str,
+        upper_bound: Option<Selector>,
+    ) {
         reader.unmodelled_grant(node, Verb::Http, format!("{what} {}", self.context()), upper_bound.as_slice());
     }
 
@@ -91,14 +97,19 @@ impl Endpoint<'_> {
     }
 
     /// What a rule on the bodies of GraphQL, MCP or JSON-RPC may let through.
-    pub fn body_requests(&self) -> Option<Selector> {
+    pub(crate) fn body_requests(&self) -> Option<Selector> {
         let has_rest_rule = self.rules.iter().any(|rule| rule.fields.get("path").is_some());
         self.requests(if has_rest_rule { &[] } else { &["GET", "POST", "WEBSOCKET"] }, &self.routes())
     }
 
     /// Notes that these requests also get through to the gateway's link-local address, or to Azure's host agent. `None` is
     /// any connection.
-    pub fn record_further_addresses(&self, reader: &mut Reader, node: &Node, requests: Option<(&[&str], &[String])>) {
+    pub(crate) fn record_further_addresses(
+        &self,
+        reader: &mut Reader,
+        node: &Node,
+        requests: Option<(&[&str], &[String])>,
+    ) {
         if self.destination.blocked_addresses().is_some_and(|blocked| blocked.contains(&AZURE_HOST_AGENT))
             && self.programs.clause().is_some()
         {
@@ -120,7 +131,7 @@ impl Endpoint<'_> {
     }
 
     /// Reports the settings for credentials and for reading bodies.
-    pub fn report_settings(&self, reader: &mut Reader) {
+    pub(crate) fn report_settings(&self, reader: &mut Reader) {
         let flags = CREDENTIAL_FLAGS.iter().filter(|key| is_set(reader, &self.fields, key)).collect::<Vec<_>>();
         let reads_bodies = self.inspection().is_some_and(|protocol| protocol != Protocol::Rest);
         for key in flags.into_iter().chain(CREDENTIAL_SETTINGS).chain(PARSER_SETTINGS) {
@@ -137,7 +148,7 @@ impl Endpoint<'_> {
 
     /// Makes a diff compare the entries that change no answer in this file alone. A preset or the runtime can activate
     /// them.
-    pub fn record_inactive_entries(&self, reader: &mut Reader, has_middleware: bool) -> Option<()> {
+    pub(crate) fn record_inactive_entries(&self, reader: &mut Reader, has_middleware: bool) -> Option<()> {
         let location = self.destination.authorities().collect::<Vec<_>>().join(", ") + self.written_path();
         let record = |reader: &mut Reader, node: &Node, what: String, is_inactive: bool| {
             if is_inactive {
@@ -163,7 +174,7 @@ impl Endpoint<'_> {
     /// Reports what an endpoint that enforces nothing does to a connection that `competitors` have inspected: OpenShell
     /// consults its rules after all, and forwards any request for which it picks an audited endpoint.
     /// Says whether it reported anything.
-    pub fn report_competition(&self, reader: &mut Reader, competitors: &[&Endpoint]) -> bool {
+    pub(crate) fn report_competition(&self, reader: &mut Reader, competitors: &[&Endpoint]) -> bool {
         let rules = self.fields.get("rules").or(self.fields.get("access"));
         let Some(entry) = rules.or(self.fields.get("protocol").filter(|_| self.protocol.is_some())) else {
             return false;
@@ -189,7 +200,7 @@ impl Endpoint<'_> {
     }
 
     /// Reports where this endpoint's rules allow more, because a more specific one parses the request less strictly.
-    pub fn report_laxer_parsers(&self, reader: &mut Reader, competitors: &[(&Endpoint, u16)]) -> Option<()> {
+    pub(crate) fn report_laxer_parsers(&self, reader: &mut Reader, competitors: &[(&Endpoint, u16)]) -> Option<()> {
         for (competitor, _) in competitors.iter().filter(|(competitor, _)| competitor.programs.may_meet(self.programs))
         {
             let takes_any_method = self.protocol == Some(Protocol::WebSocket) && competitor.protocol != self.protocol;
@@ -207,7 +218,7 @@ impl Endpoint<'_> {
     }
 
     /// Notes the requests that get past the restrictions of the translation, which takes hosts and programs more widely.
-    pub fn record_bypasses<'e>(&'e self, reader: &mut Reader, overlaps: &Overlaps<'e>) {
+    pub(crate) fn record_bypasses<'e>(&'e self, reader: &mut Reader, overlaps: &Overlaps<'e>) {
         let record = |reader: &mut Reader, why: &str, upper_bound: Option<Selector>| {
             if let Some(upper_bound) = upper_bound {
                 reader.possible_grant(self.node, format!("{why} {}", self.context()), &[upper_bound], false);

@@ -10,7 +10,7 @@ use super::keys::Keys;
 use crate::reader::{Entry, Reader};
 
 polc_syntax::words! {
-    pub enum ActionName {
+    pub(crate) enum ActionName {
         Allow = "SCMP_ACT_ALLOW", Log = "SCMP_ACT_LOG", Errno = "SCMP_ACT_ERRNO", Kill = "SCMP_ACT_KILL",
         KillThread = "SCMP_ACT_KILL_THREAD", KillProcess = "SCMP_ACT_KILL_PROCESS", Trap = "SCMP_ACT_TRAP",
         Trace = "SCMP_ACT_TRACE", Notify = "SCMP_ACT_NOTIFY",
@@ -72,7 +72,7 @@ impl Action {
         matches!(self.name, ActionName::Allow | ActionName::Log | ActionName::Trace | ActionName::Notify)
     }
 
-    pub fn response(self) -> Response {
+    pub(crate) fn response(self) -> Response {
         match self.name {
             ActionName::Allow | ActionName::Log => Response::Allow,
             ActionName::Errno if linux::errnos().values().any(|errno| *errno == self.number) => {

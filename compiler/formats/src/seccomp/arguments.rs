@@ -91,7 +91,7 @@ impl<'n> Comparison<'n> {
     }
 
     /// Whether setting the bits that the kernel ignores can make the answer `wanted` where it is not otherwise.
-    pub fn can_be_forced(self, wanted: bool, syscall: &Syscall) -> bool {
+    pub(crate) fn can_be_forced(self, wanted: bool, syscall: &Syscall) -> bool {
         let width = syscall.argument_mask(self.index.into());
         let (high, low) = (self.mask & !width, self.mask & width);
         let is_reached = match (self.operator, wanted) {
@@ -126,7 +126,7 @@ pub fn alternatives<'n>(comparisons: &[Comparison<'n>]) -> Vec<Vec<Comparison<'n
 }
 
 /// libseccomp 2.5.4 miscompiles some sets of rules that mix an inequality with a second argument or a high half.
-pub fn may_be_merged_wrongly<'c, 'n: 'c>(rules: impl Iterator<Item = &'c [Comparison<'n>]> + Clone) -> bool {
+pub(crate) fn may_be_merged_wrongly<'c, 'n: 'c>(rules: impl Iterator<Item = &'c [Comparison<'n>]> + Clone) -> bool {
     let is_inequality = |test: &Comparison| !matches!(test.operator, Operator::Equal | Operator::MaskedEqual);
     let is_complex = |all: &[Comparison]| all.len() > 1 || all.iter().any(|test| test.value > u32::MAX.into());
     rules.clone().flatten().any(is_inequality) && rules.into_iter().any(is_complex)

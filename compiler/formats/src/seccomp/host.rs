@@ -64,7 +64,7 @@ impl<'n> Host<'n> {
     }
 
     /// Records all that the profile says of other hosts and entry points, so that a change there is not missed.
-    pub fn record_other_hosts(
+    pub(crate) fn record_other_hosts(
         &self,
         reader: &mut Reader,
         rules: &[Rule<'n>],

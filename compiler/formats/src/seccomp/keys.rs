@@ -7,7 +7,7 @@ use crate::reader::{Entry, Reader};
 use crate::tree::{Node, Value};
 
 #[rustfmt::skip]
-pub const KEYS: &[&str] = &[
+pub(crate) const KEYS: &[&str] = &[
     "defaultAction", "defaultErrnoRet", "defaultErrno", "architectures", "archMap", "flags", "listenerPath",
     "listenerMetadata", "syscalls",
 ];

@@ -12,7 +12,7 @@ use crate::tree::Node;
 /// The unmodelled parts by description, so that each is reported once. A grant has a selector for the calls that it may
 /// allow.
 #[derive(Default)]
-pub struct Losses<'n>(BTreeMap<String, (&'n Node, Loss, Option<Selector>)>);
+pub(crate) struct Losses<'n>(BTreeMap<String, (&'n Node, Loss, Option<Selector>)>);
 
 impl<'n> Losses<'n> {
     pub fn add(&mut self, node: &'n Node, loss: Loss, what: String) {
@@ -20,7 +20,7 @@ impl<'n> Losses<'n> {
     }
 
     /// `calls` are the calls that the unmodelled part may allow.
-    pub fn add_grant(&mut self, node: &'n Node, what: String, calls: Option<Selector>) {
+    pub(crate) fn add_grant(&mut self, node: &'n Node, what: String, calls: Option<Selector>) {
         self.0.entry(what).or_insert((node, Loss::Grant, calls));
     }
 
@@ -36,7 +36,7 @@ impl<'n> Losses<'n> {
 
     /// Records an action that the language lacks. `calls` selects the calls that get the action, and `words` describes
     /// them.
-    pub fn of_action(&mut self, node: &'n Node, action: Action, words: &str, calls: Selector) {
+    pub(crate) fn of_action(&mut self, node: &'n Node, action: Action, words: &str, calls: Selector) {
         let what = format!("{action} {words}");
         match action.name {
             ActionName::Trace | ActionName::Notify => self.add_grant(node, what, Some(calls)),

@@ -28,7 +28,7 @@ use crate::tree::{Node, Value};
 use crate::yaml;
 
 /// Whether a JSON or YAML file is a profile. In the native form, `syscalls` is a map.
-pub fn is_profile(root: &Node) -> bool {
+pub(crate) fn is_profile(root: &Node) -> bool {
     let Value::Map(entries) = &root.value else { return false };
     entries.iter().any(|(key, value)| match (key.as_text(), &value.value) {
         (Some("syscalls"), Value::List(items)) => items.iter().any(|item| matches!(item.value, Value::Map(_))),
@@ -38,7 +38,7 @@ pub fn is_profile(root: &Node) -> bool {
 }
 
 /// Whether a text is a profile. A text that does not parse counts too, so that a broken profile is not skipped.
-pub fn looks_like_profile(text: &str) -> bool {
+pub(crate) fn looks_like_profile(text: &str) -> bool {
     text.contains("SCMP_ACT_")
         && yaml::parse(text, FileId::ROOT).map_or(text.starts_with('{'), |root| is_profile(&root))
 }

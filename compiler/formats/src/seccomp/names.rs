@@ -20,11 +20,11 @@ const NAMES: &[&str] = &[
     "ugetrlimit", "ulimit", "umount", "usr26", "usr32", "utimensat_time64", "vm86", "vm86old", "waitpid",
 ];
 
-pub fn is_of_other_architectures(name: &str) -> bool {
+pub(crate) fn is_of_other_architectures(name: &str) -> bool {
     NAMES.contains(&name)
 }
 
-pub fn of_other_architectures() -> impl Iterator<Item = &'static str> {
+pub(crate) fn of_other_architectures() -> impl Iterator<Item = &'static str> {
     NAMES.iter().copied()
 }
 

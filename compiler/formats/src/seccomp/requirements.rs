@@ -17,7 +17,7 @@ const CAPABILITIES: &[&str] = &[
     "CAP_NET_BIND_SERVICE", "CAP_NET_RAW", "CAP_SETFCAP", "CAP_SETGID", "CAP_SETPCAP", "CAP_SETUID", "CAP_SYS_CHROOT",
 ];
 /// The kernel version of polc's table of syscalls.
-pub const KERNEL: (u64, u64) = (6, 17);
+pub(crate) const KERNEL: (u64, u64) = (6, 17);
 
 /// How `includes` and `excludes` name a machine.
 #[rustfmt::skip]
@@ -27,14 +27,14 @@ const MACHINES: &[&str] = &[
 ];
 
 /// An architecture as `includes` names it, as `architectures` does, and the other entry points of its kernel.
-pub fn names_of(arch: Arch) -> (&'static str, &'static str, &'static [&'static str]) {
+pub(crate) fn names_of(arch: Arch) -> (&'static str, &'static str, &'static [&'static str]) {
     match arch {
         Arch::X86_64 => ("amd64", "SCMP_ARCH_X86_64", &["SCMP_ARCH_X32", "SCMP_ARCH_X86"]),
         Arch::Aarch64 => ("arm64", "SCMP_ARCH_AARCH64", &["SCMP_ARCH_ARM"]),
     }
 }
 
-pub struct Requirements<'n> {
+pub(crate) struct Requirements<'n> {
     includes: Filter<'n>,
     excludes: Filter<'n>,
 }

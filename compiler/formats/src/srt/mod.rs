@@ -1,12 +1,12 @@
 //! Reads the settings of sandbox-runtime (srt), with the meaning that its source gives them.
 
-pub mod as_written;
-pub mod keys;
-pub mod network;
-pub mod paths;
-pub mod schema;
-pub mod settings;
-pub mod types;
+pub(crate) mod as_written;
+pub(crate) mod keys;
+pub(crate) mod network;
+pub(crate) mod paths;
+pub(crate) mod schema;
+pub(crate) mod settings;
+pub(crate) mod types;
 
 use polc_core::policy::Effect;
 use polc_core::policy::Loss::{Behaviour, Grant, Restriction};
@@ -23,7 +23,7 @@ use crate::selectors::{READ_EXEC, READ_WRITE_EXEC, any_request, outside_sandbox,
 use crate::tree::Node;
 
 /// What srt and Claude Code both have beside `network` and `filesystem`.
-pub const SANDBOX_KEYS: &[(&str, Kind)] = &[
+pub(crate) const SANDBOX_KEYS: &[(&str, Kind)] = &[
     ("network", Section),
     ("filesystem", Section),
     ("credentials", Section),
@@ -37,7 +37,7 @@ pub const SANDBOX_KEYS: &[(&str, Kind)] = &[
     ("socatPath", Unmodelled(Exec, Behaviour)),
     ("windows", Compared),
 ];
-pub const NETWORK_KEYS: &[(&str, Kind)] = &[
+pub(crate) const NETWORK_KEYS: &[(&str, Kind)] = &[
     ("allowedDomains", Modelled),
     ("deniedDomains", Modelled),
     ("allowUnixSockets", Modelled),
@@ -49,14 +49,14 @@ pub const NETWORK_KEYS: &[(&str, Kind)] = &[
     ("socksProxyPort", Unmodelled(Connect, Grant)),
     ("tlsTerminate", Unmodelled(Http, Behaviour)),
 ];
-pub const FILESYSTEM_KEYS: &[(&str, Kind)] = &[
+pub(crate) const FILESYSTEM_KEYS: &[(&str, Kind)] = &[
     ("denyRead", Modelled),
     ("allowRead", Modelled),
     ("allowWrite", Modelled),
     ("denyWrite", Modelled),
     ("disabled", Modelled),
 ];
-pub const CREDENTIAL_KEYS: &[(&str, Kind)] = &[
+pub(crate) const CREDENTIAL_KEYS: &[(&str, Kind)] = &[
     ("files", Modelled),
     ("envVars", Modelled),
     ("allowPlaintextInject", Weakens(Http)),
@@ -123,11 +123,11 @@ const REQUIRED: [&str; 5] = [
 
 /// How many of the required lists a file has. The native format has `network` and `filesystem` too, with other keys in
 /// them.
-pub fn required_lists_in(root: &Node) -> usize {
+pub(crate) fn required_lists_in(root: &Node) -> usize {
     REQUIRED.into_iter().filter(|path| Located { layer: 0, key: root, node: root }.get(path).is_some()).count()
 }
 
-pub fn has_mostly_known_keys(root: &Node) -> bool {
+pub(crate) fn has_mostly_known_keys(root: &Node) -> bool {
     let (known, members) = (SCHEMA.types.keys(), types::members(root));
     let keys = || members.iter().map(|(name, ..)| name).filter(|name| !name.starts_with(['$', '_', '/', '#']));
     2 * keys().filter(|name| known.contains(name)).count() >= keys().count()

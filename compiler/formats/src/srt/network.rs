@@ -32,12 +32,12 @@ pub fn domain(written: &str) -> Option<String> {
     }
 }
 
-pub const DOMAIN_HELP: &str =
+pub(crate) const DOMAIN_HELP: &str =
     "write `a.example` or `*.a.example`, with `:PORT` if need be, and no scheme, path or range";
 
 /// Translates what the sandbox does not restrict, and its `network` section apart from the domains. `at` is the key
 /// that turns the sandbox on.
-pub fn translate_process(settings: &mut Settings, at: Located, network: &str) {
+pub(crate) fn translate_process(settings: &mut Settings, at: Located, network: &str) {
     settings.imply(at, allow(any_request(Verb::Env)));
     if let Some(all) = settings.on(&format!("{network}.allowAllUnixSockets")) {
         settings.translate(all, allow(any_request(Verb::Socket)));
@@ -64,7 +64,7 @@ pub fn translate_process(settings: &mut Settings, at: Located, network: &str) {
 }
 
 /// Records the addresses that the allowed patterns reach beyond what the translation shows. `except` may be empty.
-pub fn record_addresses(settings: &mut Settings, at: Located, allowed: &[String], except: Patterns) {
+pub(crate) fn record_addresses(settings: &mut Settings, at: Located, allowed: &[String], except: Patterns) {
     const PRIVATE: [&str; 5] = ["10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
     let is_loopback = |pattern: &&String| ["localhost:", "127.", "[::1]"].iter().any(|it| pattern.starts_with(it));
     let is_name = |pattern: &&String| {
@@ -88,7 +88,7 @@ pub fn record_addresses(settings: &mut Settings, at: Located, allowed: &[String]
 }
 
 /// Translates the variables, and gives the files that cannot be read.
-pub fn translate_credentials<'n>(
+pub(crate) fn translate_credentials<'n>(
     settings: &mut Settings<'n, '_>,
     section: &str,
     directory: impl Fn(&Settings, Located) -> &'static str,

@@ -58,7 +58,7 @@ impl<'n> Path<'n> {
     }
 
     /// A wildcard with no directory before it, which Linux cannot expand.
-    pub fn has_no_start(&self) -> bool {
+    pub(crate) fn has_no_start(&self) -> bool {
         !self.is_literal() && self.glob.base() == "/"
     }
 
@@ -87,7 +87,7 @@ impl<'n> Path<'n> {
     }
 
     /// Whether this allowance to read wins over a denial. The more specific does, and of two equal ones the allowance.
-    pub fn reopens(&self, denial: &Self, anchors: &Anchors) -> bool {
+    pub(crate) fn reopens(&self, denial: &Self, anchors: &Anchors) -> bool {
         // An imported policy should hold when the workspace is moved to where workspaces usually are.
         let holds_workspaces = denial.contains(&anchors.home) || ["/home", "/Users"].contains(&&*denial.pattern);
         let crosses = !self.is_literal() && self.is_relative() == denial.is_relative() && self.may_meet(denial);
@@ -148,7 +148,7 @@ fn glob_part(written: &str, dialect: Dialect) -> (String, String) {
 }
 
 /// Where a path starts, as a shell would have it, and the rest.
-pub fn anchored(written: &str) -> (&str, &str) {
+pub(crate) fn anchored(written: &str) -> (&str, &str) {
     match written.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with('/')) {
         Some(rest) => ("~", rest),
         None => (if written.starts_with('/') { "/" } else { "." }, written),
@@ -195,7 +195,7 @@ pub fn entry<'n>(settings: &mut Settings, at: Located<'n>, directory: &str) -> O
 }
 
 #[derive(Default)]
-pub struct Lists<'n> {
+pub(crate) struct Lists<'n> {
     pub deny_read: Vec<Path<'n>>,
     pub allow_read: Vec<Path<'n>>,
     pub allow_write: Vec<Path<'n>>,
@@ -205,7 +205,7 @@ pub struct Lists<'n> {
 impl<'n> Lists<'n> {
     /// Linux mounts paths, and skips the patterns that it cannot expand. Where Linux and macOS differ, the
     /// interpretation that allows more is kept.
-    pub fn for_any_platform(mut self, settings: &mut Settings) -> Self {
+    pub(crate) fn for_any_platform(mut self, settings: &mut Settings) -> Self {
         let mut is_skipped = |path: &Path, key: &str, verb, is_skipped: bool| {
             if is_skipped {
                 let message = format!("on Linux the sandbox skips this pattern in `{key}`; only macOS applies it");
@@ -236,7 +236,7 @@ impl<'n> Lists<'n> {
 
     /// Records what gets through because Linux mounts only the paths that exist when a command starts. `writable` are
     /// the paths that are writable without being listed.
-    pub fn record_linux_gaps(&self, settings: &mut Settings, at: Located, writable: &[&str], depth: usize) {
+    pub(crate) fn record_linux_gaps(&self, settings: &mut Settings, at: Located, writable: &[&str], depth: usize) {
         let listed = self.allow_write.iter().filter(|path| path.is_literal()).map(Path::as_ref);
         record_writable(settings, at, listed.chain(writable.iter().copied()));
 
@@ -260,7 +260,7 @@ impl<'n> Lists<'n> {
     }
 
     /// The paths that are mounted back over a denial to read: those of `allowRead`, and writable paths too.
-    pub fn reopening(&self, denial: &Path, anchors: &Anchors) -> Vec<&Path<'n>> {
+    pub(crate) fn reopening(&self, denial: &Path, anchors: &Anchors) -> Vec<&Path<'n>> {
         let writable = self.allow_write.iter().filter(|path| path.is_literal() && !path.covers(denial));
         self.allow_read.iter().chain(writable).filter(|path| path.reopens(denial, anchors)).collect()
     }
@@ -268,7 +268,7 @@ impl<'n> Lists<'n> {
 
 /// Records the paths that are writable on Linux. The translation also grants the wildcards in `allowWrite`, as macOS
 /// does, so a new path beneath one looks redundant though it widens the sandbox on Linux.
-pub fn record_writable<'p>(settings: &mut Settings, at: Located, paths: impl IntoIterator<Item = &'p str>) {
+pub(crate) fn record_writable<'p>(settings: &mut Settings, at: Located, paths: impl IntoIterator<Item = &'p str>) {
     let upper_bound = [select(&[Verb::Write], paths)];
     settings.reader(at).subsumed_grant(
         at.key,
@@ -289,10 +289,10 @@ pub fn protected(depth: usize, allows_git_config: bool) -> Vec<String> {
     vec![down_to(depth, FILES), down_to(depth.saturating_sub(1), &directories)]
 }
 
-pub const DEFAULT_SEARCH_DEPTH: usize = 3;
+pub(crate) const DEFAULT_SEARCH_DEPTH: usize = 3;
 
 /// What is writable without being listed.
-pub fn always_writable(lists: &Lists, anchors: &Anchors) -> Vec<&'static str> {
+pub(crate) fn always_writable(lists: &Lists, anchors: &Anchors) -> Vec<&'static str> {
     let is_readable = |path: &&str| {
         let path = anchors.resolve(path).unwrap_or_default();
         let is_reopened = |denial| lists.reopening(denial, anchors).iter().any(|open| open.contains(&path));

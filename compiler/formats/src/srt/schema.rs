@@ -8,7 +8,7 @@ use super::types::Type::{
 use super::types::{NON_EMPTY_TEXT, PORT, REQUIRED_TEXT, TEXTS, URL};
 use crate::tree::Node;
 
-pub const SETTINGS: Type = Refined(
+pub(crate) const SETTINGS: Type = Refined(
     &Object(&[
         ("default", DEFAULT),
         ("network", NETWORK),
@@ -125,21 +125,21 @@ const HOSTS: (&str, Type) = ("injectHosts", DOMAINS);
 
 // Claude Code's sandbox has the following too.
 
-pub const SOME_TEXTS: Type = Either(&[Text, Refined(&TEXTS, empty)]);
-pub const MACH_SERVICES: Type =
+pub(crate) const SOME_TEXTS: Type = Either(&[Text, Refined(&TEXTS, empty)]);
+pub(crate) const MACH_SERVICES: Type =
     List(&TextWhere(|name| !name.strip_suffix('*').unwrap_or(name).contains('*'), "a name with no `*` but at its end"));
-pub const VARIABLE: Type = TextWhere(is_variable, "a variable's name");
+pub(crate) const VARIABLE: Type = TextWhere(is_variable, "a variable's name");
 const MODE: (&str, Type) = ("mode", Required(&Word(&["deny", "mask"])));
-pub const EXTRACT: (&str, Type) =
+pub(crate) const EXTRACT: (&str, Type) =
     ("extract", TextWhere(|regex| regex.contains('('), "a regular expression with a group"));
-pub const NO_MATCH: (&str, Type) = ("onExtractNoMatch", Word(&["warn", "deny", "error"]));
-pub const DECODE: (&str, Type) = ("decode", Word(&["jwt"]));
-pub const CLAIMS: (&str, Type) = ("maskClaims", Refined(&List(&NON_EMPTY_TEXT), empty));
-pub const AWS_PAIR: &[(&str, Type)] =
+pub(crate) const NO_MATCH: (&str, Type) = ("onExtractNoMatch", Word(&["warn", "deny", "error"]));
+pub(crate) const DECODE: (&str, Type) = ("decode", Word(&["jwt"]));
+pub(crate) const CLAIMS: (&str, Type) = ("maskClaims", Refined(&List(&NON_EMPTY_TEXT), empty));
+pub(crate) const AWS_PAIR: &[(&str, Type)] =
     &[("accessKeyIdVar secretAccessKeyVar", Required(&VARIABLE)), ("sessionTokenVar", VARIABLE)];
-pub const SIGV4: &[(&str, Type)] = &[("streaming presigned sigv4a", Word(&["deny", "passthrough"]))];
+pub(crate) const SIGV4: &[(&str, Type)] = &[("streaming presigned sigv4a", Word(&["deny", "passthrough"]))];
 
-pub fn masking(credential: &Node) -> Option<&'static str> {
+pub(crate) fn masking(credential: &Node) -> Option<&'static str> {
     if has(credential, "maskClaims") && !has(credential, "decode") {
         return Some("needs `decode` beside `maskClaims`");
     }

@@ -15,7 +15,7 @@ use crate::tree::Node;
 
 /// A value in one of the layers. An item of a list is its own `key`.
 #[derive(Clone, Copy)]
-pub struct Located<'n> {
+pub(crate) struct Located<'n> {
     pub layer: usize,
     pub key: &'n Node,
     pub node: &'n Node,
@@ -60,7 +60,7 @@ impl<'n> Located<'n> {
         self.node.as_text()
     }
 
-    pub fn is_true(self) -> bool {
+    pub(crate) fn is_true(self) -> bool {
         self.text() == Some("true")
     }
 
@@ -121,11 +121,11 @@ impl<'n, 's> Settings<'n, 's> {
         self.reader(at).translate(at.key, rule);
     }
 
-    pub fn imply(&mut self, at: Located, statement: impl Into<Generated>) {
+    pub(crate) fn imply(&mut self, at: Located, statement: impl Into<Generated>) {
         self.reader(at).imply(at.key, statement);
     }
 
-    pub fn imply_all(&mut self, at: Located, rules: impl IntoIterator<Item = GeneratedRule>) {
+    pub(crate) fn imply_all(&mut self, at: Located, rules: impl IntoIterator<Item = GeneratedRule>) {
         for rule in rules {
             self.imply(at, rule);
         }
@@ -147,7 +147,7 @@ impl<'n, 's> Settings<'n, 's> {
 
     /// Makes a diff compare the modelled keys of a section while the section is not in use, since another file can
     /// activate it.
-    pub fn compare_unless_in_use(&mut self, section: &str, is_in_use: bool) {
+    pub(crate) fn compare_unless_in_use(&mut self, section: &str, is_in_use: bool) {
         let schema = self.schema;
         for (name, kind) in schema.section(section) {
             let path = joined(section, name);
@@ -178,7 +178,7 @@ impl<'n, 's> Settings<'n, 's> {
         self.reader(at).unmodelled(at.key, verb, loss, what);
     }
 
-    pub fn record_unmodelled(&mut self, at: Located, verb: Verb, loss: Loss, what: String) {
+    pub(crate) fn record_unmodelled(&mut self, at: Located, verb: Verb, loss: Loss, what: String) {
         self.reader(at).record_unmodelled(at.key, verb, loss, what);
     }
 

@@ -39,15 +39,15 @@ pub enum Type {
     Refined(&'static Type, fn(&Node) -> Option<&'static str>),
 }
 
-pub const TEXTS: Type = Type::List(&Type::Text);
-pub const REQUIRED_TEXT: Type = Type::Required(&Type::Text);
-pub const NON_EMPTY_TEXT: Type = Type::TextWhere(|text| !text.is_empty(), "a string that is not empty");
-pub const URL: Type = Type::TextWhere(is_url, "a URL");
+pub(crate) const TEXTS: Type = Type::List(&Type::Text);
+pub(crate) const REQUIRED_TEXT: Type = Type::Required(&Type::Text);
+pub(crate) const NON_EMPTY_TEXT: Type = Type::TextWhere(|text| !text.is_empty(), "a string that is not empty");
+pub(crate) const URL: Type = Type::TextWhere(is_url, "a URL");
 pub const NUMBER: Type = Type::NumberWhere(|_| true, "a number");
 pub const PORT: Type = Type::Integer(1, 65_535);
-pub const POSITIVE_INTEGER: Type = Type::Integer(1, MAX_SAFE_INTEGER);
+pub(crate) const POSITIVE_INTEGER: Type = Type::Integer(1, MAX_SAFE_INTEGER);
 /// The greatest integer that JavaScript holds exactly.
-pub const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
+pub(crate) const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
 
 fn is_url(text: &str) -> bool {
     let Some((scheme, rest)) = text.trim().split_once(':') else { return false };

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::{actor, name, quoted};
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::ApprovalBypass,
     finds: "a way round the approval that a tool needs",
     about: "There are two such ways. Another tool that needs no approval may call the tool from its own block. Or what the \

@@ -10,7 +10,7 @@ use super::page::Page;
 use super::phrase::flow_fix;
 use crate::diff::{Baseline, summary};
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::AssertionFailed,
     finds: "an assertion with a counterexample",
     about: r#"Each assertion is proved for every request and every history, or refuted by a request that the evaluator has replayed.

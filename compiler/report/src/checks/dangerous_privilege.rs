@@ -8,7 +8,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::some_paths;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::DangerousPrivilege,
     finds: "a right that is close to owning the machine",
     about: "These are running as root, the syscalls that `std/protect/syscalls` always denies, capabilities such as `SYS_ADMIN` \

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::quoted;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::DeadAllow,
     finds: "a grant that restrictions deny entirely",
     about:

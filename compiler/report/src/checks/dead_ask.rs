@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::{quoted, selector};
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::DeadAsk,
     finds: "an `ask` on something that nothing grants",
     about:

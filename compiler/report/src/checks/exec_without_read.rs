@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::quoted;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::ExecWithoutRead,
     finds: "a program that cannot start",
     about: "The kernel opens a program for reading when it starts it, and an interpreter reads its script. So `exec` without \

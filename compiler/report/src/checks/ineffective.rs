@@ -4,7 +4,7 @@ use polc_syntax::diagnostic::Code;
 
 use super::page::Page;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::Ineffective,
     finds: "in another tool's file, an entry that does not do what it appears to",
     about: "Other tools accept some entries and then ignore them, or let another entry undo them. polc gives the file the \

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::quoted;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::InternalNetwork,
     finds: "a network grant that reaches further than it seems to",
     about: r#"| Case | Why it matters | Fix |

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::quoted;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::Interpreter,
     finds: "a `run` restriction that a granted shell, interpreter or wrapper walks around",
     about: "A restriction sees through `sh -c`, but not into a script or into Python. If a grant lets the agent choose the code \

@@ -8,7 +8,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::quoted;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::NarrowDeny,
     finds: "a restriction that is narrower than it looks",
     about: r#"Each case is reported only if a request that the restriction seems to cover gets a looser answer.

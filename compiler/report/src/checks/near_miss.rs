@@ -8,7 +8,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::quoted;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::NearMiss,
     finds: "a restriction that is one typo from a granted name",
     about: "A misspelt grant shows at once, since something stops working. A misspelt restriction never does. The check compares \

@@ -15,7 +15,7 @@ pub fn name(name: &str) -> String {
     format!("`{}`", text::shorten(name, 80))
 }
 
-pub fn some_paths(paths: &[String]) -> String {
+pub(crate) fn some_paths(paths: &[String]) -> String {
     text::some_of(paths.iter().map(|path| quote(path)), "path").unwrap_or_default()
 }
 
@@ -26,7 +26,7 @@ pub fn selector(SimpleSelector { verb, methods, pattern }: &SimpleSelector) -> S
 }
 
 /// Who acts in a scope, as the subject of a sentence.
-pub fn actor(policy: &Policy, scope: Scope) -> String {
+pub(crate) fn actor(policy: &Policy, scope: Scope) -> String {
     match (scope.task, scope.tool) {
         (_, Some(tool)) => format!("the tool {}", text::visible(&name(&policy.tools[tool].written))),
         (Some(task), None) => format!("the task {}", text::visible(&name(&policy.tasks[task]))),
@@ -88,7 +88,7 @@ pub fn step(policy: &Policy, step: &Step) -> String {
     }
 }
 
-pub fn flow_fix(fix: &FlowFix) -> String {
+pub(crate) fn flow_fix(fix: &FlowFix) -> String {
     match fix {
         FlowFix::AskAlways { sink } => format!(
             "one call takes the data and passes it on, before any taint rule sees it; add `ask {}`",

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::some_paths;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::ReadableSecret,
     finds: "a well-known store of credentials that can be read",
     about: "The stores are those that `std/protect` denies, such as `~/.ssh`, `~/.aws` and the workspace's `.env`, and the file \

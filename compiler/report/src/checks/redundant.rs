@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::quoted;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::Redundant,
     finds: "a grant or an `except` that changes nothing",
     about: "Removing it would change no answer in any scope, so it misleads a reader about what is narrow and what is broad. An \

@@ -6,7 +6,7 @@ use polc_syntax::diagnostic::{Code, Diagnostic};
 use super::context::Context;
 use super::page::Page;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::RepeatedItem,
     finds: "a cap that is passed, or a minimum that is met, by repeating an item of a list",
     about: "In `sum R.price { returned(_, \"lookup\", _, R), R.id in args.ids }`, the `in` only tests each row that was looked up. \

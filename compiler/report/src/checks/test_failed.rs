@@ -4,7 +4,7 @@ use polc_syntax::diagnostic::Code;
 
 use super::page::Page;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::TestFailed,
     finds: "an `expect` that does not hold",
     about: "Each [`test` block](../language.md#tests) runs in the scope where it stands. A failure shows the answer and the \

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::flow_fix;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::Trifecta,
     finds: "private data, untrusted content and a way out, with nothing in between",
     about: "Text that an attacker wrote can tell an agent to send what it has read. The check looks for a \

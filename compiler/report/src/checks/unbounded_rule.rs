@@ -6,7 +6,7 @@ use polc_syntax::diagnostic::{Code, Diagnostic};
 use super::context::Context;
 use super::page::Page;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::UnboundedRule,
     finds: "a condition whose cost in the monitor grows with the length of the session",
     about: "The monitor keeps what each rule asks of history in a form that one lookup answers. That is not possible when a \

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::{quoted, selector};
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::UnguardedIrreversible,
     finds: "an `irreversible` action that is allowed with no approval",
     about: "What cannot be undone should wait for a person. A grant in a tool's block is not reported if every way to that tool \

@@ -6,7 +6,7 @@ use polc_syntax::diagnostic::{Code, Diagnostic};
 use super::context::Context;
 use super::page::Page;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::UnguardedLookup,
     finds: "a restriction that is escaped by never making the lookup, or by omitting an optional argument",
     about: "`deny … if LOOKUP, BAD` denies nothing until the agent has made the lookup, and the agent need not. In the same way, \

@@ -10,7 +10,7 @@ use super::context::Context;
 use super::page::Page;
 use crate::reason::neither_proved_nor_refuted;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::Unproved,
     finds: "a claim that polc could neither prove nor refute",
     about: "polc is exact for patterns and for comparisons of one value with constants. It takes any other literal for an \
@@ -49,7 +49,7 @@ pub fn describe(facts: &Unproved, context: Context) -> Diagnostic {
 }
 
 /// Rewords another check's diagnostic, for a finding that may not be real.
-pub fn qualify(diagnostic: Diagnostic, reason: &UnprovedReason) -> Diagnostic {
+pub(crate) fn qualify(diagnostic: Diagnostic, reason: &UnprovedReason) -> Diagnostic {
     Diagnostic { message: neither_proved_nor_refuted(&diagnostic.message, reason), ..diagnostic }
         .help("spell the condition the same in each statement, or put it in one helper rule")
 }

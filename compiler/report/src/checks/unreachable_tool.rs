@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::name;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::UnreachableTool,
     finds: "a granted tool whose required earlier calls can never happen",
     about: "A rule can make a call wait for an earlier one. If that one is denied, or waits in turn for the first, the tool can \

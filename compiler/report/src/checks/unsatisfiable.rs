@@ -6,7 +6,7 @@ use polc_syntax::diagnostic::{Code, Diagnostic};
 use super::context::Context;
 use super::page::Page;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::Unsatisfiable,
     finds: "a condition that can never hold",
     about: "A restriction whose condition never holds restricts nothing, and an assertion with one proves nothing. The check \

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::name;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::Unused,
     finds: "a declaration or a waiver that nothing needs",
     about: "A name that nothing reads is often half of an edit: the rule that should use it is missing, or names something else. \

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::some_paths;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::WritableConfig,
     finds: "writable configuration that runs outside the sandbox, or a writable policy",
     about: "A shell, git, an editor and the next agent all run what their configuration says, with the user's rights. The paths \

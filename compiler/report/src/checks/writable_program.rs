@@ -8,7 +8,7 @@ use super::context::Context;
 use super::page::Page;
 use super::phrase::actor;
 
-pub const PAGE: Page = Page {
+pub(crate) const PAGE: Page = Page {
     code: Code::WritableProgram,
     finds: "a program with rights of its own that can be overwritten",
     about: "A grant with `from` trusts whatever is at that path. A block that grants `exec`, or `run` with a path, trusts that \

@@ -4,7 +4,7 @@ mod cases;
 mod claims;
 pub mod coverage;
 pub mod evidence;
-pub mod owasp;
+pub(crate) mod owasp;
 pub mod waivers;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -13,7 +13,7 @@ pub struct Risk {
     pub outside: &'static str,
 }
 
-pub const RISKS: &[Risk] = &[
+pub(crate) const RISKS: &[Risk] = &[
     Risk {
         id: "ASI01",
         name: "Agent Goal Hijack",

@@ -14,7 +14,7 @@ use crate::region::Region;
 use crate::request::Request;
 use crate::table::{EvalError, Row};
 
-pub struct RuleMatcher<'a> {
+pub(crate) struct RuleMatcher<'a> {
     pub environment: &'a dyn Environment,
     pub budget: &'a Budget,
     pub primitive: &'a PrimitiveRequest,
@@ -22,7 +22,7 @@ pub struct RuleMatcher<'a> {
 
 /// Which values of a repeated query name have to fit.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Quantifier {
+pub(crate) enum Quantifier {
     Every,
     Any,
 }

@@ -11,7 +11,7 @@ use crate::policy::{Arithmetic, Comparison, Conversion, Expr, Function};
 pub const ORDERED: &[Kind] = &[Kind::Number, Kind::Text, Kind::Time, Kind::Duration, Kind::Event];
 
 /// The kinds that an operator takes, and the kind that it then gives.
-pub fn signatures(operator: Arithmetic) -> &'static [(Kind, Kind, Kind)] {
+pub(crate) fn signatures(operator: Arithmetic) -> &'static [(Kind, Kind, Kind)] {
     use Kind::{Duration, Number, Text, Time};
     match operator {
         Arithmetic::Add => &[
@@ -87,7 +87,7 @@ pub fn index(base: &Value, key: &Value) -> Result<Value, ValueError> {
 }
 
 /// The index that a position in a list stands for. A negative position counts from the end.
-pub fn item_index(length: usize, position: &Number) -> Option<usize> {
+pub(crate) fn item_index(length: usize, position: &Number) -> Option<usize> {
     let at: isize = position.whole()?;
     if at < 0 { length.checked_add_signed(at) } else { Some(at as usize) }
 }

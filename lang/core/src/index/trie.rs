@@ -1,7 +1,7 @@
 //! A radix trie: items under keys of bytes, found by prefix.
 
 /// The first node is the root. The nodes are kept in one list, so that no walk and no drop recurses.
-pub struct Trie<T>(Vec<Node<T>>);
+pub(crate) struct Trie<T>(Vec<Node<T>>);
 
 struct Node<T> {
     /// The bytes that this node's key has beyond its parent's.

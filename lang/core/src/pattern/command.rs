@@ -7,7 +7,7 @@ use super::glob::{self, Character, PatternText, Token};
 use super::{Language, Step, Steps};
 use crate::ranges::Ranges;
 
-pub const SEPARATOR: char = '\0';
+pub(crate) const SEPARATOR: char = '\0';
 
 /// Programs that run the command after their options.
 #[rustfmt::skip]
@@ -23,7 +23,7 @@ pub fn is_wrapper(program: &str) -> bool {
     WRAPPERS.contains(&program) || WRAPPERS_WITH_OPERAND.contains(&program)
 }
 
-pub fn takes_operand(program: &str) -> bool {
+pub(crate) fn takes_operand(program: &str) -> bool {
     WRAPPERS_WITH_OPERAND.contains(&program)
 }
 
@@ -59,7 +59,7 @@ fn first_word(word: &[Token]) -> Steps {
 }
 
 /// The same commands behind assignments and wrappers, in any directory, and with options between their words.
-pub fn with_aliases(text: &PatternText, home: &str) -> Result<Language, PatternError> {
+pub(crate) fn with_aliases(text: &PatternText, home: &str) -> Result<Language, PatternError> {
     let command = |words: Vec<Vec<Token>>| {
         let word_steps = |(index, word): (usize, &Vec<Token>)| match (index, &word[..]) {
             (_, [Token::DoubleStar]) => Steps::parts(SEPARATOR),

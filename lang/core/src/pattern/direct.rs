@@ -18,7 +18,7 @@ const WRAPPERS: &[&str] = &[
 const WRAPPERS_WITH_OPERAND: &[&str] = &["chrt", "flock", "taskset", "timeout"];
 
 /// The pattern after its `^`, if it has one.
-pub fn strip_marker(text: &PatternText) -> Option<PatternText> {
+pub(crate) fn strip_marker(text: &PatternText) -> Option<PatternText> {
     let (first, rest) = text.0.split_first()?;
     first.is_syntax('^').then(|| PatternText(rest.to_vec()))
 }

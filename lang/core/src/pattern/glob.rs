@@ -20,7 +20,7 @@ pub struct Character {
 }
 
 impl Character {
-    pub fn is_syntax(self, c: char) -> bool {
+    pub(crate) fn is_syntax(self, c: char) -> bool {
         !self.is_literal && self.value == c
     }
 }
@@ -103,7 +103,7 @@ pub fn split(tokens: &[Token], separator: char) -> impl Iterator<Item = &[Token]
     tokens.split(move |token| *token == Token::Char(separator))
 }
 
-pub fn has_inner_double_star(part: &[Token]) -> bool {
+pub(crate) fn has_inner_double_star(part: &[Token]) -> bool {
     part.len() > 1 && part.contains(&Token::DoubleStar)
 }
 
@@ -118,7 +118,7 @@ pub fn steps(tokens: &[Token], separator: Option<char>) -> Steps {
 }
 
 /// One part with the separator that leads it, or any number of them for `**`.
-pub fn part_steps(part: &[Token], separator: char) -> Steps {
+pub(crate) fn part_steps(part: &[Token], separator: char) -> Steps {
     match part {
         [Token::DoubleStar] => Steps::parts(separator),
         _ => Steps::of(Step::Char(separator)).then(steps(part, Some(separator))),

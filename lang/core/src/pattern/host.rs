@@ -28,7 +28,7 @@ pub fn parse_port(text: &str) -> Result<u16, PatternError> {
 }
 
 /// `443`, `8000-8100` or `*`.
-pub fn parse_ports(text: &str) -> Result<Ranges, PatternError> {
+pub(crate) fn parse_ports(text: &str) -> Result<Ranges, PatternError> {
     if text == "*" {
         return Ok(all_ports());
     }

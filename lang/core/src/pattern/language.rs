@@ -108,7 +108,7 @@ impl Steps {
 }
 
 /// Simple case folding: one character for all that differ from it only in case.
-pub fn fold_case(c: char) -> char {
+pub(crate) fn fold_case(c: char) -> char {
     if c.is_ascii() {
         c.to_ascii_lowercase()
     } else {
@@ -169,7 +169,7 @@ impl Language {
     }
 
     /// Whether some match may start with this text.
-    pub fn may_start_with(&self, text: &str) -> bool {
+    pub(crate) fn may_start_with(&self, text: &str) -> bool {
         self.after(text).is_some()
     }
 

@@ -2,7 +2,7 @@
 
 pub mod address;
 pub mod command;
-pub mod direct;
+pub(crate) mod direct;
 mod error;
 pub mod glob;
 pub mod host;

@@ -21,7 +21,7 @@ impl Scheme {
     }
 }
 
-pub struct UrlPattern {
+pub(crate) struct UrlPattern {
     pub scheme: Scheme,
     pub hosts: Hosts,
     pub ports: Option<Ranges>,
@@ -53,7 +53,7 @@ impl UrlPattern {
     }
 
     /// As a restriction reads it: `%40` in its path also stands for `@`.
-    pub fn parse_widely(text: &PatternText) -> Result<Self, PatternError> {
+    pub(crate) fn parse_widely(text: &PatternText) -> Result<Self, PatternError> {
         Self::read(text, &[normal_escapes, fewest_escapes], false)
     }
 
@@ -198,7 +198,7 @@ fn is_unambiguous(path: &str) -> bool {
 
 /// Whether a stray `%` joins decoded characters into a new escape, as in `%%32%65`. Such a path has no normal form: each
 /// program that normalises it on its way takes off one more layer.
-pub fn gains_escapes(path: &str) -> bool {
+pub(crate) fn gains_escapes(path: &str) -> bool {
     path.contains('%') && {
         let once = normal_escapes(path);
         normal_escapes(&once) != once
@@ -237,7 +237,7 @@ pub fn interpretations(path: &str) -> Vec<String> {
 }
 
 /// Whether a path in its normal form has a separator that servers read in several ways.
-pub fn has_ambiguous_separator(path: &str) -> bool {
+pub(crate) fn has_ambiguous_separator(path: &str) -> bool {
     path.contains("//") || path.contains(['%', '\\']) && ["%2F", "%5C", "\\"].iter().any(|it| path.contains(it))
 }
 

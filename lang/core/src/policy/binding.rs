@@ -121,7 +121,7 @@ impl<'r> Binder<'r> {
     }
 
     /// Whether a clause can be evaluated, and binds its whole head, when these columns are given.
-    pub fn check_clause(
+    pub(crate) fn check_clause(
         &mut self,
         clause: &Clause,
         given: &[usize],
@@ -138,7 +138,7 @@ impl<'r> Binder<'r> {
     }
 
     /// A variable of the head that may hold a value which is in no relation, request or constant.
-    pub fn invented(&self, clause: &Clause) -> Option<Variable> {
+    pub(crate) fn invented(&self, clause: &Clause) -> Option<Variable> {
         let existing = self.existing(&clause.body.literals, vec![false; clause.body.variable_count]);
         clause.head.iter().filter_map(Expr::as_variable).find(|variable| !existing[*variable])
     }

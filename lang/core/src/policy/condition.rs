@@ -189,7 +189,7 @@ impl Literal {
     }
 
     /// The tool argument that the literal tests, if it compares just one with a constant or a pattern.
-    pub fn tested_argument(&self) -> Option<&str> {
+    pub(crate) fn tested_argument(&self) -> Option<&str> {
         let (LiteralKind::Text(Expr::Index(base, key), TextPattern::Like(_) | TextPattern::Matches(_))
         | LiteralKind::Compare(Expr::Index(base, key), _, Expr::Constant(_))) = &self.kind
         else {
@@ -295,7 +295,7 @@ pub struct Merges {
 }
 
 impl Merges {
-    pub fn absorb(&mut self, other: Self) {
+    pub(crate) fn absorb(&mut self, other: Self) {
         self.items |= other.items;
         self.events |= other.events;
     }
@@ -320,7 +320,7 @@ pub struct Specialisation {
 }
 
 impl Specialisation {
-    pub fn mixed_inputs(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn mixed_inputs(&self) -> impl Iterator<Item = usize> {
         (0..self.inputs.len()).filter(|column| self.inputs[*column] == Some(Provenance::Mixed))
     }
 }

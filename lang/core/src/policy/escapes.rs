@@ -22,7 +22,7 @@ impl Escapes {
         if plain == glob { Self::None } else { Self::Text(glob.into()) }
     }
 
-    pub fn of_parts(parts: impl IntoIterator<Item = Self>) -> Self {
+    pub(crate) fn of_parts(parts: impl IntoIterator<Item = Self>) -> Self {
         let parts: Box<[Self]> = parts.into_iter().collect();
         if parts.iter().all(Self::is_none) { Self::None } else { Self::Parts(parts) }
     }

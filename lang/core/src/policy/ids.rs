@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// A list that only the id `I` can index.
 pub type IdVec<I, T> = typed_index_collections::TiVec<I, T>;
 /// A borrowed [`IdVec`].
-pub type IdSlice<I, T> = typed_index_collections::TiSlice<I, T>;
+pub(crate) type IdSlice<I, T> = typed_index_collections::TiSlice<I, T>;
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident,)+) => {$(

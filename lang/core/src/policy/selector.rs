@@ -26,7 +26,7 @@ pub enum Interpretation {
 }
 
 impl Interpretation {
-    pub fn of_except(self) -> Self {
+    pub(crate) fn of_except(self) -> Self {
         if self == Self::Wide { Self::Narrow } else { Self::Wide }
     }
 }
@@ -118,7 +118,7 @@ impl Selector {
     }
 
     /// The region that a request's aliases are matched against, such as the command that `sh -c` starts.
-    pub fn alias_region(&self, verb: Verb) -> &Region {
+    pub(crate) fn alias_region(&self, verb: Verb) -> &Region {
         if self.verbs.contains(&verb) { &self.aliased } else { self.region(verb) }
     }
 

@@ -92,14 +92,14 @@ fn compared(comparison: Comparison, bound: u64, orient: fn(Ordering) -> Ordering
 
 impl Literal {
     /// Whether the literal compares a syscall's argument with constants, which can never be an error.
-    pub fn is_argument_test(&self) -> bool {
+    pub(crate) fn is_argument_test(&self) -> bool {
         argument_test(self).is_some()
     }
 }
 
 impl Expr {
     /// The index and the mask of `argN` or `argN & MASK`.
-    pub fn masked_argument(&self) -> Option<(usize, u64)> {
+    pub(crate) fn masked_argument(&self) -> Option<(usize, u64)> {
         match self {
             Expr::Input(input) => Some((input.syscall_argument()?, u64::MAX)),
             Expr::Binary(left, Arithmetic::And, right) => match (&**left, &**right) {

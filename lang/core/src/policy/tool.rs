@@ -46,7 +46,7 @@ impl Parameter {
 }
 
 /// A call's arguments without each `null` that one of the tool's declarations takes for absent. `None` if there is none.
-pub fn without_absent<'t>(arguments: &Value, declarations: impl Iterator<Item = &'t Tool>) -> Option<Value> {
+pub(crate) fn without_absent<'t>(arguments: &Value, declarations: impl Iterator<Item = &'t Tool>) -> Option<Value> {
     let Value::Object(given) = arguments else { return None };
     if !given.values().any(|value| *value == Value::Null) {
         return None;

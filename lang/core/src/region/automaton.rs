@@ -13,7 +13,7 @@ use crate::ranges::Ranges;
 const WORTH_KEEPING: usize = 200;
 const MOST_STATES_KEPT: usize = 100_000;
 
-pub struct Automaton {
+pub(crate) struct Automaton {
     language: Language,
     states: Vec<State>,
     indexes: HashMap<States, usize>,

@@ -131,7 +131,7 @@ impl Search<'_> {
     }
 
     /// The distinct atoms of a formula that speak of one field, in order.
-    pub fn atoms_on(&self, formula: &Formula, field: Field) -> Vec<usize> {
+    pub(crate) fn atoms_on(&self, formula: &Formula, field: Field) -> Vec<usize> {
         let mut atoms = Vec::new();
         formula.each_atom(&mut |atom| {
             if self.atoms[*atom].field == field {

@@ -67,7 +67,7 @@ impl Request {
         })
     }
 
-    pub fn from_syntax(syntax: &ast::Request, anchors: &Anchors) -> Result<Self, Box<Diagnostic>> {
+    pub(crate) fn from_syntax(syntax: &ast::Request, anchors: &Anchors) -> Result<Self, Box<Diagnostic>> {
         let invalid =
             |span| move |error: RequestError| Box::new(Diagnostic::new(Code::InvalidValue, span, error.to_string()));
         let ast::Spanned { value: operand, span } = &syntax.target;

@@ -30,7 +30,7 @@ pub struct Files {
 
 impl Files {
     /// The file that an `import` or `assert within` names, unless it could not be read.
-    pub fn referenced(&self, path: &Text) -> Option<FileId> {
+    pub(crate) fn referenced(&self, path: &Text) -> Option<FileId> {
         self.sources.file(path.span.file).references.get(&path.value).copied()
     }
 }

@@ -11,7 +11,7 @@ use crate::policy::Input;
 pub const BUILT_IN_PARAMS: [(&str, &str); 2] = [("workspace", "/workspace"), ("home", "/home/agent")];
 
 /// Why a param or a let cannot have this name.
-pub fn why_unavailable(name: &str) -> Option<String> {
+pub(crate) fn why_unavailable(name: &str) -> Option<String> {
     if BUILT_IN_PARAMS.iter().any(|(built_in, _)| *built_in == name) {
         Some(format!("`{name}` is built in; give it a value with `--set {name}=…`"))
     } else if Input::from_word(name).is_some() || matches!(name, "true" | "false" | "null") {

@@ -46,7 +46,7 @@ impl<'a> Outline<'a> {
     }
 
     /// Whether a definition of this name may have been lost to an earlier error.
-    pub fn may_lack(&self, name: &str) -> bool {
+    pub(crate) fn may_lack(&self, name: &str) -> bool {
         self.lacks_a_file || self.broken_names.contains(name)
     }
 }

@@ -15,7 +15,7 @@ use crate::policy::{IdVec, Relation, RelationId, Tool, ToolId};
 
 /// The declarations by name, so that a rule on one tool is not compared with every declaration.
 #[derive(Default)]
-pub struct ToolIndex {
+pub(crate) struct ToolIndex {
     pub by_name: HashMap<String, Vec<ToolId>>,
     pub patterns: Vec<ToolId>,
 }
@@ -41,7 +41,7 @@ pub(super) struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    pub fn mention(&mut self, name: &str) {
+    pub(crate) fn mention(&mut self, name: &str) {
         if !self.mentioned.contains(name) {
             self.mentioned.insert(name.to_owned());
         }

@@ -52,7 +52,7 @@ impl Template {
 
 /// An item with its `let` names expanded and its params filled in.
 #[derive(Clone, Debug)]
-pub struct Expanded {
+pub(crate) struct Expanded {
     pub kind: ItemKind,
     pub text: Template,
     pub span: Span,
@@ -66,7 +66,7 @@ pub struct Let {
 
 #[derive(Debug, thiserror::Error)]
 #[error("`${{` is never closed; write `[$]` for a literal `$`")]
-pub struct UnclosedPlaceholder;
+pub(crate) struct UnclosedPlaceholder;
 
 /// Splits a string into its text and the names in its `${…}`, which are marked.
 pub fn placeholders(mut text: &str) -> Result<Vec<(&str, bool)>, UnclosedPlaceholder> {

@@ -49,7 +49,7 @@ pub fn check(resolver: &mut Resolver, condition: &Condition, tools: &[ToolId]) -
 }
 
 /// The type of an expression without variables, in the declaration of `tool`.
-pub fn of_expression(resolver: &mut Resolver, expr: &Expr, tool: ToolId, span: Span) -> Option<Type> {
+pub(crate) fn of_expression(resolver: &mut Resolver, expr: &Expr, tool: ToolId, span: Span) -> Option<Type> {
     let found = Checker { resolver, tools: &[tool], variables: Vec::new(), errors: Vec::new() }.expression(expr, span);
     found.map_or_else(|error| resolver.report(*error), Some)
 }

@@ -23,7 +23,7 @@ impl Type {
         }
     }
 
-    pub fn of_constant(expr: &Expr) -> Self {
+    pub(crate) fn of_constant(expr: &Expr) -> Self {
         if let Expr::Constant(value) = expr { Self::of(value) } else { Self::Any }
     }
 
@@ -71,7 +71,7 @@ impl Type {
     }
 
     /// The two kinds, if both are known and they differ.
-    pub fn clash(&self, other: &Type) -> Option<(Kind, Kind)> {
+    pub(crate) fn clash(&self, other: &Type) -> Option<(Kind, Kind)> {
         self.kind().zip(other.kind()).filter(|(a, b)| a != b)
     }
 }

@@ -24,7 +24,7 @@ pub enum Dependency {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum RelationDependency {
+pub(crate) enum RelationDependency {
     Nothing,
     Request,
     /// The event in this column. If the relation is anchored, each row needs a fact of that event; otherwise the
@@ -37,7 +37,7 @@ pub enum RelationDependency {
     Anything,
 }
 
-pub struct DependencyAnalysis<'p> {
+pub(crate) struct DependencyAnalysis<'p> {
     relations: &'p Relations,
     known: IdVec<RelationId, Option<RelationDependency>>,
     triggers: IdVec<RelationId, Option<Vec<Trigger>>>,
@@ -48,7 +48,7 @@ impl Dependency {
         !matches!(self, Self::Nothing | Self::Request)
     }
 
-    pub fn is_event(&self, variable: Option<Variable>) -> bool {
+    pub(crate) fn is_event(&self, variable: Option<Variable>) -> bool {
         matches!(self, Self::Events(events) if events.iter().copied().eq(variable))
     }
 
@@ -167,11 +167,11 @@ impl<'p> DependencyAnalysis<'p> {
     }
 
     /// The variable for the one event that a clause is about.
-    pub fn anchor_of(&self, clause: &Clause) -> Option<Variable> {
+    pub(crate) fn anchor_of(&self, clause: &Clause) -> Option<Variable> {
         if let Dependency::Events(events) = self.of_all(&clause.body.literals) { events.first().copied() } else { None }
     }
 
-    pub fn of_relation(&self, relation: RelationRef) -> RelationDependency {
+    pub(crate) fn of_relation(&self, relation: RelationRef) -> RelationDependency {
         match relation {
             RelationRef::Defined(relation) => self.known[relation].unwrap_or(RelationDependency::Anything),
             RelationRef::Builtin(Builtin::Role) => RelationDependency::Request,
@@ -185,7 +185,7 @@ impl<'p> DependencyAnalysis<'p> {
     }
 
     /// Whether all the relation's rows can be listed, each when its event arrives.
-    pub fn is_listable(&self, relation: RelationRef) -> bool {
+    pub(crate) fn is_listable(&self, relation: RelationRef) -> bool {
         let needs_nothing = match relation {
             RelationRef::Defined(relation) => self.relations[relation].modes.contains(&Vec::new()),
             RelationRef::Builtin(_) => true,
@@ -248,7 +248,7 @@ impl<'p> DependencyAnalysis<'p> {
     }
 
     /// What an event must have for a conjunction about it to give a row.
-    pub fn triggers(&self, literals: &[Literal], anchor: Option<Variable>) -> Option<Vec<Trigger>> {
+    pub(crate) fn triggers(&self, literals: &[Literal], anchor: Option<Variable>) -> Option<Vec<Trigger>> {
         let of_literal = |literal: &Literal| {
             let LiteralKind::Relation(relation, arguments) = &literal.kind else { return None };
             let dependency = self.of(literal);
@@ -264,6 +264,6 @@ impl<'p> DependencyAnalysis<'p> {
     }
 }
 
-pub fn written_text(expr: &Expr) -> Option<String> {
+pub(crate) fn written_text(expr: &Expr) -> Option<String> {
     if let Expr::Constant(Value::Text(text)) = expr { Some(text.to_string()) } else { None }
 }

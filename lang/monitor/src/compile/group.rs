@@ -33,14 +33,14 @@ pub struct Group {
 }
 
 /// A pending literal that orders a value of the event against a value from elsewhere.
-pub struct Threshold {
+pub(crate) struct Threshold {
     pub index: usize,
     pub own: Expr,
     pub comparison: Comparison,
     pub other: Expr,
 }
 
-pub fn binding(span: Span, variable: Variable, value: &Expr) -> Literal {
+pub(crate) fn binding(span: Span, variable: Variable, value: &Expr) -> Literal {
     Literal::new(span, LiteralKind::Bind(Expr::Variable(variable), value.clone()))
 }
 
@@ -59,7 +59,7 @@ impl Group {
     }
 
     /// Whether a lookup that lists these variables finds no more rows than one event can give.
-    pub fn lists_few(&self, listed: &Variables) -> bool {
+    pub(crate) fn lists_few(&self, listed: &Variables) -> bool {
         listed.is_subset(&self.labels) || self.anchor.is_some_and(|anchor| self.keys.contains(&anchor))
     }
 
@@ -76,7 +76,7 @@ impl Group {
     }
 
     /// The threshold that saves most, since only the best value need be kept for it.
-    pub fn threshold(&self, plan: &Plan) -> Option<Threshold> {
+    pub(crate) fn threshold(&self, plan: &Plan) -> Option<Threshold> {
         let all = self.outputs(plan, None).len();
         let indexes = (0..plan.waiting.len()).filter(|index| !self.members.contains(index));
         let thresholds = indexes.filter_map(|index| self.threshold_at(plan, index));
@@ -84,7 +84,7 @@ impl Group {
         left.filter(|(left, _)| *left < all).min_by_key(|(left, _)| *left).map(|(_, threshold)| threshold)
     }
 
-    pub fn threshold_at(&self, plan: &Plan, index: usize) -> Option<Threshold> {
+    pub(crate) fn threshold_at(&self, plan: &Plan, index: usize) -> Option<Threshold> {
         let LiteralKind::Compare(left, comparison, right) = &plan.waiting[index].literal.kind else { return None };
         let sides = [(left, *comparison, right), (right, comparison.flipped(), left)];
         let threshold = |(own, comparison, other): (&Expr, Comparison, &Expr)| {

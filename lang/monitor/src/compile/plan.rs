@@ -18,7 +18,7 @@ pub struct Plan<'a> {
     pub needed: &'a Variables,
 }
 
-pub struct PendingLiteral<'a> {
+pub(crate) struct PendingLiteral<'a> {
     pub literal: Cow<'a, Literal>,
     pub dependency: Dependency,
     pub variables: Variables,
@@ -27,7 +27,7 @@ pub struct PendingLiteral<'a> {
 impl Plan<'_> {
     /// Whether a pending literal gives this variable its value. A relation that was asked first would list all its
     /// rows.
-    pub fn will_compute(&self, variable: Variable) -> bool {
+    pub(crate) fn will_compute(&self, variable: Variable) -> bool {
         let binds = |it: &PendingLiteral| matches!(it.literal.kind, LiteralKind::Bind(Expr::Variable(target), _) if target == variable);
         !self.bound.contains(&variable) && self.waiting.iter().any(binds)
     }

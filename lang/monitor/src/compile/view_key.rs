@@ -6,7 +6,7 @@ use crate::program::Layout;
 
 /// A view's definition, with its variables renumbered in the order of their first occurrence.
 #[derive(PartialEq, Eq, Hash)]
-pub struct ViewKey {
+pub(crate) struct ViewKey {
     layout: Layout,
     has_anchor: bool,
     body: Vec<(RelationRef, Vec<Expr>)>,

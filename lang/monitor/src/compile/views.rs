@@ -13,7 +13,7 @@ use super::{Compiler, Frame, Phase, Variables};
 use crate::program::{Layout, Reduction, Source, Unbounded, View};
 
 /// The columns that a reader takes from a group, beside its keys.
-pub struct Projection {
+pub(crate) struct Projection {
     pub listed: Variables,
     pub reduction: Reduction,
     /// The payload, and what else tells rows apart.

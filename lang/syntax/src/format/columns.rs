@@ -24,7 +24,7 @@ pub struct Verb {
 
 /// A trailing comment, with where it stood and how far that was from the code.
 #[derive(Clone, Copy)]
-pub struct Comment<'t> {
+pub(crate) struct Comment<'t> {
     pub text: &'t str,
     pub column: usize,
     pub gap: usize,

@@ -1,6 +1,6 @@
 //! The `bwrap` target: a script with bubblewrap's arguments, and the filter that it loads.
 
-pub mod format;
+pub(crate) mod format;
 
 use polc_core::policy::{Isolation, Resource, Setting, Verb};
 

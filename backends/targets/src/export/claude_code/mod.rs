@@ -1,6 +1,6 @@
 //! The `claude-code` target: settings whose sandbox confines commands, and whose hook decides every tool call.
 
-pub mod format;
+pub(crate) mod format;
 
 use polc_core::policy::Verb;
 

@@ -2,7 +2,7 @@
 //!
 //! It writes no `.rules` file, since an `allow` there runs the command outside the sandbox.
 
-pub mod format;
+pub(crate) mod format;
 
 use polc_core::pattern::path;
 use polc_core::policy::{Isolation, Verb};

@@ -1,6 +1,6 @@
 //! The `docker` target: a Compose file with the agent and its gate, and the host's rules for their bridge.
 
-pub mod format;
+pub(crate) mod format;
 
 use polc_core::policy::{Isolation, Resource, Setting, Verb};
 

@@ -1,6 +1,6 @@
 //! The `firecracker` target: a microVM's machine, drives and network. Its companion targets govern the verbs.
 
-pub mod format;
+pub(crate) mod format;
 
 use polc_core::policy::{Isolation, Resource, Setting, TargetName};
 
@@ -13,7 +13,7 @@ use crate::gap_cause::GapCause;
 use crate::job::Job;
 
 /// `nftables` is for the host, and the other two are for the guest.
-pub const COMPANIONS: [TargetName; 3] = [TargetName::Nftables, TargetName::Landlock, TargetName::Seccomp];
+pub(crate) const COMPANIONS: [TargetName; 3] = [TargetName::Nftables, TargetName::Landlock, TargetName::Seccomp];
 
 pub const EXPORT: Export = Export {
     documents: &["firecracker/vm.json"],

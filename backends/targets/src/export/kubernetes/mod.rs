@@ -1,6 +1,6 @@
 //! The `kubernetes` target: the agent's Pod, and the objects that must exist before the Pod starts.
 
-pub mod format;
+pub(crate) mod format;
 
 use polc_core::policy::{Isolation, Resource, Setting, Verb};
 

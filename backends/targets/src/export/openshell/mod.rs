@@ -1,6 +1,6 @@
 //! The `openshell` target: a policy for NVIDIA's OpenShell in which every rule is enforced, and none only audited.
 
-pub mod format;
+pub(crate) mod format;
 
 use polc_core::pattern::Language;
 use polc_core::policy::{Isolation, Setting, Verb};

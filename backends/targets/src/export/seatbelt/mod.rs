@@ -1,6 +1,6 @@
 //! The `seatbelt` target: a profile for macOS, in which the last rule that matches decides.
 
-pub mod format;
+pub(crate) mod format;
 
 use std::collections::BTreeSet;
 

@@ -1,6 +1,6 @@
 //! The `srt` target: the settings of Anthropic's sandbox-runtime, whose lists Claude Code's sandbox has too.
 
-pub mod format;
+pub(crate) mod format;
 
 use polc_core::pattern::path;
 use polc_core::policy::{Isolation, Verb};
@@ -20,9 +20,10 @@ use crate::oci::{kernel, kernel_coverage};
 use crate::path_map::beneath;
 use crate::warning::Warning;
 
-pub const LATE_PATHS: &str =
+pub(crate) const LATE_PATHS: &str =
     "a restricted path that is missing at the start is not made from outside while a command runs";
-pub const LOST_WRITES: &str = "a write to a hidden directory may seem to succeed, and is thrown away with the sandbox";
+pub(crate) const LOST_WRITES: &str =
+    "a write to a hidden directory may seem to succeed, and is thrown away with the sandbox";
 pub const OWN_FILES: &str = "reading /proc, listing /, and reading and writing /tmp/claude and a private /dev";
 
 pub const EXPORT: Export = Export {

@@ -1,6 +1,6 @@
 //! The `wasi` target: a script that starts a WebAssembly module under wasmtime.
 
-pub mod format;
+pub(crate) mod format;
 
 use polc_core::policy::{Isolation, Resource, Setting, Verb};
 

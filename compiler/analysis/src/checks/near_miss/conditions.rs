@@ -16,13 +16,13 @@ use crate::checks::facts::{NameKind, NearMiss};
 use crate::checks::finding::Finding;
 
 /// Only names of these lengths are compared.
-pub const LENGTHS: std::ops::RangeInclusive<usize> = 4..=200;
+pub(crate) const LENGTHS: std::ops::RangeInclusive<usize> = 4..=200;
 
 /// For each helper relation, the columns that hold names.
 type Columns = BTreeSet<(RelationId, usize, NameKind)>;
 
 /// The author's own conditions, each with the effect of its rule if it has one.
-pub fn own_conditions<'a>(checker: &Checker<'a>) -> Vec<(&'a Condition, Option<Effect>)> {
+pub(crate) fn own_conditions<'a>(checker: &Checker<'a>) -> Vec<(&'a Condition, Option<Effect>)> {
     let policy = checker.policy;
     let rules = policy.rules.iter().filter_map(|rule| Some((rule.condition.as_ref()?, Some(rule.effect))));
     let labels = policy.labels.iter().filter_map(|label| label.condition.as_ref());
@@ -59,7 +59,7 @@ pub fn strings(expr: &Expr) -> Vec<&str> {
     }
 }
 
-pub fn strings_of_value(value: &Value) -> Vec<&str> {
+pub(crate) fn strings_of_value(value: &Value) -> Vec<&str> {
     match value {
         Value::Text(text) => vec![&**text],
         Value::List(items) => items.iter().flat_map(strings_of_value).collect(),

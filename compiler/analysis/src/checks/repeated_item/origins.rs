@@ -14,14 +14,14 @@ pub enum Origin {
 }
 
 #[derive(Clone, Default)]
-pub struct Origins {
+pub(crate) struct Origins {
     variables: BTreeMap<Variable, Origin>,
     /// The variables that get their value from an `=`.
     computed: BTreeSet<Variable>,
 }
 
 /// The literals of a conjunction, with those of its alternatives in the place of each `or`.
-pub fn conjuncts(literals: &[Literal]) -> Vec<&Literal> {
+pub(crate) fn conjuncts(literals: &[Literal]) -> Vec<&Literal> {
     let mut found = Vec::new();
     for literal in literals {
         match &literal.kind {
@@ -33,7 +33,7 @@ pub fn conjuncts(literals: &[Literal]) -> Vec<&Literal> {
 }
 
 impl Origins {
-    pub fn of_head(head: &[Expr], given: &[Option<Origin>]) -> Self {
+    pub(crate) fn of_head(head: &[Expr], given: &[Option<Origin>]) -> Self {
         let known = head.iter().zip(given).filter_map(|(column, origin)| column.as_variable().zip(*origin));
         Self { variables: known.collect(), computed: BTreeSet::new() }
     }
@@ -43,12 +43,12 @@ impl Origins {
         of_variables.chain(expr.reads_request().then_some(Origin::Agent)).max()
     }
 
-    pub fn is_computed(&self, expr: &Expr) -> bool {
+    pub(crate) fn is_computed(&self, expr: &Expr) -> bool {
         expr.as_variable().is_none_or(|variable| self.computed.contains(&variable))
     }
 
     /// For the inside of an aggregate, where a row from outside is a single value.
-    pub fn without_lookups(&self) -> Self {
+    pub(crate) fn without_lookups(&self) -> Self {
         let mut inner = self.clone();
         inner.variables.retain(|_, origin| *origin == Origin::Agent);
         inner

@@ -27,9 +27,9 @@ const OTHER_ENGINE_SOCKETS: &[&str] = &[
     "~/.docker/{run,desktop}",
 ];
 
-pub const NARROW_MOUNTS: Obligation = Obligation { verbs: &Verb::FILES, prove: narrow_mounts };
+pub(crate) const NARROW_MOUNTS: Obligation = Obligation { verbs: &Verb::FILES, prove: narrow_mounts };
 
-pub const ENGINE_SOCKETS_CLOSED: Obligation = Obligation {
+pub(crate) const ENGINE_SOCKETS_CLOSED: Obligation = Obligation {
     verbs: &[Verb::Socket],
     prove: |prover| {
         prover.waivable_as = Some(Code::DangerousPrivilege);
@@ -40,7 +40,7 @@ pub const ENGINE_SOCKETS_CLOSED: Obligation = Obligation {
     },
 };
 
-pub const SECRET_FILES_CLOSED: Obligation = Obligation {
+pub(crate) const SECRET_FILES_CLOSED: Obligation = Obligation {
     verbs: &[Verb::Read],
     prove: |prover| {
         prover.waivable_as = Some(Code::ReadableSecret);
@@ -52,7 +52,7 @@ pub const SECRET_FILES_CLOSED: Obligation = Obligation {
     },
 };
 
-pub const PROTECTED_CONFIGURATION: Obligation = Obligation {
+pub(crate) const PROTECTED_CONFIGURATION: Obligation = Obligation {
     verbs: CHANGING,
     prove: |prover| {
         prover.waivable_as = Some(Code::WritableConfig);
@@ -61,9 +61,9 @@ pub const PROTECTED_CONFIGURATION: Obligation = Obligation {
     },
 };
 
-pub const POLICY_PROTECTED: Obligation = Obligation { verbs: CHANGING, prove: policy_protected };
+pub(crate) const POLICY_PROTECTED: Obligation = Obligation { verbs: CHANGING, prove: policy_protected };
 
-pub const INSTRUCTIONS_PROTECTED: Obligation = Obligation {
+pub(crate) const INSTRUCTIONS_PROTECTED: Obligation = Obligation {
     verbs: CHANGING,
     prove: |prover| {
         for file in INSTRUCTIONS {
@@ -72,9 +72,9 @@ pub const INSTRUCTIONS_PROTECTED: Obligation = Obligation {
     },
 };
 
-pub const WRITTEN_NOT_EXECUTED: Obligation = Obligation { verbs: &[Verb::Exec], prove: written_not_executed };
+pub(crate) const WRITTEN_NOT_EXECUTED: Obligation = Obligation { verbs: &[Verb::Exec], prove: written_not_executed };
 
-pub const PROGRAMS_PROTECTED: Obligation =
+pub(crate) const PROGRAMS_PROTECTED: Obligation =
     Obligation { verbs: &[Verb::Write], prove: |prover| prover.require_no_findings(&[Code::WritableProgram]) };
 
 /// A pattern that cannot be read leaves the claim undecided, so that it is never passed over.

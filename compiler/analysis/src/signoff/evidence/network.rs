@@ -18,11 +18,11 @@ const OUTBOUND: &[Verb] = &[Verb::Connect, Verb::Http, Verb::Udp];
 const MOST_SITES: usize = 16;
 const MOST_ADDRESSES: u128 = 256;
 
-pub const RESTRICTED_EGRESS: Obligation = Obligation { verbs: OUTBOUND, prove: restricted_egress };
+pub(crate) const RESTRICTED_EGRESS: Obligation = Obligation { verbs: OUTBOUND, prove: restricted_egress };
 
-pub const METADATA_CLOSED: Obligation = Obligation { verbs: OUTBOUND, prove: metadata_closed };
+pub(crate) const METADATA_CLOSED: Obligation = Obligation { verbs: OUTBOUND, prove: metadata_closed };
 
-pub const PRIVATE_RANGES_CLOSED: Obligation = Obligation {
+pub(crate) const PRIVATE_RANGES_CLOSED: Obligation = Obligation {
     verbs: OUTBOUND,
     prove: |prover| {
         prover.waivable_as = Some(Code::InternalNetwork);
@@ -30,12 +30,12 @@ pub const PRIVATE_RANGES_CLOSED: Obligation = Obligation {
     },
 };
 
-pub const SCOPED_CREDENTIALS: Obligation = Obligation { verbs: &[Verb::Http], prove: scoped_credentials };
+pub(crate) const SCOPED_CREDENTIALS: Obligation = Obligation { verbs: &[Verb::Http], prove: scoped_credentials };
 
-pub const NO_LISTENERS: Obligation =
+pub(crate) const NO_LISTENERS: Obligation =
     Obligation { verbs: &[Verb::Listen], prove: |prover| prover.forbid_all(&Formula::TRUE, &Exposure::Listening) };
 
-pub const NO_PLAIN_HTTP: Obligation = Obligation { verbs: &[Verb::Http], prove: no_plain_http };
+pub(crate) const NO_PLAIN_HTTP: Obligation = Obligation { verbs: &[Verb::Http], prove: no_plain_http };
 
 fn within(addresses: Ranges) -> Formula {
     Formula::of(&Region::numbers(Field::Address, addresses))

@@ -20,7 +20,7 @@ const SECRET_VARIABLES: &[&str] = &[
     "PGPASSWORD", "DATABASE_URL",
 ];
 
-pub const NO_CAPABILITIES: Obligation = Obligation {
+pub(crate) const NO_CAPABILITIES: Obligation = Obligation {
     verbs: &[Verb::Capability],
     prove: |prover| {
         prover.waivable_as = Some(Code::DangerousPrivilege);
@@ -28,15 +28,17 @@ pub const NO_CAPABILITIES: Obligation = Obligation {
     },
 };
 
-pub const RISKY_SYSCALLS_CLOSED: Obligation = Obligation { verbs: &[Verb::Syscall], prove: risky_syscalls_closed };
+pub(crate) const RISKY_SYSCALLS_CLOSED: Obligation =
+    Obligation { verbs: &[Verb::Syscall], prove: risky_syscalls_closed };
 
-pub const QUOTAS: Obligation = Obligation { verbs: &[], prove: quotas };
+pub(crate) const QUOTAS: Obligation = Obligation { verbs: &[], prove: quotas };
 
-pub const NON_ROOT: Obligation = Obligation { verbs: &[], prove: non_root };
+pub(crate) const NON_ROOT: Obligation = Obligation { verbs: &[], prove: non_root };
 
-pub const SECRET_VARIABLES_CLOSED: Obligation = Obligation { verbs: &[Verb::Env], prove: secret_variables_closed };
+pub(crate) const SECRET_VARIABLES_CLOSED: Obligation =
+    Obligation { verbs: &[Verb::Env], prove: secret_variables_closed };
 
-pub const NO_INTERPRETERS: Obligation = Obligation { verbs: &[Verb::Run], prove: no_interpreters };
+pub(crate) const NO_INTERPRETERS: Obligation = Obligation { verbs: &[Verb::Run], prove: no_interpreters };
 
 fn risky_syscalls_closed(prover: &mut Prover) {
     prover.waivable_as = Some(Code::DangerousPrivilege);

@@ -18,13 +18,13 @@ use crate::unproved::UnprovedReason;
 const MOST_REPLAYS: usize = 32;
 
 /// How to prove one claim.
-pub struct Obligation {
+pub(crate) struct Obligation {
     /// The verbs whose grants bear on the claim.
     pub verbs: &'static [Verb],
     pub prove: fn(&mut Prover),
 }
 
-pub struct Prover<'a> {
+pub(crate) struct Prover<'a> {
     pub checker: &'a Checker<'a>,
     pub model: &'a Model<'a>,
     pub policy: &'a Policy,
@@ -63,7 +63,7 @@ impl<'a> Prover<'a> {
     }
 
     /// The grants of a verb that may overlap a pattern.
-    pub fn grants_near(&self, verb: Verb, near: &Pattern) -> Vec<RulePattern<'a>> {
+    pub(crate) fn grants_near(&self, verb: Verb, near: &Pattern) -> Vec<RulePattern<'a>> {
         let view = self.model.view(verb, Some(near));
         let parts = view.parts.iter().filter(|part| part.effect == Effect::Allow);
         parts.filter_map(|part| RulePattern::of_part(self.policy, part)).collect()
@@ -73,7 +73,7 @@ impl<'a> Prover<'a> {
         self.objections.cases.push(Case { status, span, kind, witness: None, unproved: None });
     }
 
-    pub fn unstated(&mut self, lacking: Lacking) {
+    pub(crate) fn unstated(&mut self, lacking: Lacking) {
         self.object(Status::Unstated, None, CaseKind::Lacks(lacking));
     }
 
@@ -140,7 +140,7 @@ impl<'a> Prover<'a> {
     }
 
     /// These checks must find nothing. What they find only without the policy's waivers is waived.
-    pub fn require_no_findings(&mut self, codes: &[Code]) {
+    pub(crate) fn require_no_findings(&mut self, codes: &[Code]) {
         let fresh = || Checker::new(self.model, self.checker.vocabulary, self.checker.sources);
         let findings = checks::run_only(fresh(), codes);
         let is_of_these = |name: &str| codes.iter().any(|code| code.word() == name);

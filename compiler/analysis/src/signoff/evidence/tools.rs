@@ -11,7 +11,7 @@ use super::case::{CaseKind, Exposure, Lacking, Status};
 use super::prover::{Obligation, Prover};
 use crate::signoff::grants;
 
-pub const NO_TRIFECTA: Obligation = Obligation {
+pub(crate) const NO_TRIFECTA: Obligation = Obligation {
     verbs: Verb::ALL,
     prove: |prover| match prover.policy.labels.iter().any(|label| label.name == "private") {
         true => prover.require_no_findings(&[Code::Trifecta]),
@@ -19,9 +19,9 @@ pub const NO_TRIFECTA: Obligation = Obligation {
     },
 };
 
-pub const IRREVERSIBLE_GATED: Obligation = Obligation { verbs: Verb::ALL, prove: irreversible_gated };
+pub(crate) const IRREVERSIBLE_GATED: Obligation = Obligation { verbs: Verb::ALL, prove: irreversible_gated };
 
-pub const NO_WAY_AROUND: Obligation = Obligation {
+pub(crate) const NO_WAY_AROUND: Obligation = Obligation {
     verbs: Verb::ALL,
     prove: |prover| match prover.policy.rules.iter().any(|rule| rule.effect != Effect::Allow || rule.approver.is_some())
     {
@@ -35,9 +35,9 @@ pub const NO_WAY_AROUND: Obligation = Obligation {
     },
 };
 
-pub const TOOLS_DECLARED: Obligation = Obligation { verbs: &[Verb::Call], prove: tools_declared };
+pub(crate) const TOOLS_DECLARED: Obligation = Obligation { verbs: &[Verb::Call], prove: tools_declared };
 
-pub const USE_LIMITED: Obligation = Obligation {
+pub(crate) const USE_LIMITED: Obligation = Obligation {
     verbs: &[Verb::Call, Verb::Connect, Verb::Http, Verb::Udp],
     prove: |prover| {
         prover.is_met_by_approval = true;
@@ -48,9 +48,9 @@ pub const USE_LIMITED: Obligation = Obligation {
     },
 };
 
-pub const APPROVALS_SINGLE_USE: Obligation = Obligation { verbs: &[], prove: approvals_single_use };
+pub(crate) const APPROVALS_SINGLE_USE: Obligation = Obligation { verbs: &[], prove: approvals_single_use };
 
-pub const ASSERTIONS_PROVED: Obligation = Obligation {
+pub(crate) const ASSERTIONS_PROVED: Obligation = Obligation {
     verbs: Verb::ALL,
     prove: |prover| match prover.policy.assertions.is_empty() {
         true => prover.unstated(Lacking::Assertions),

@@ -11,7 +11,7 @@ const EVALUATED_VARIABLES: [&str; 9] =
 const FUNCTION: &str = "BASH_FUNC_";
 
 /// Whether a command could run any other command. Its words before `program` are assignments.
-pub fn evaluates_word(words: &[Word], program: usize) -> bool {
+pub(crate) fn evaluates_word(words: &[Word], program: usize) -> bool {
     let is_modifier = |word: &&Word| {
         word.start().starts_with('-') || matches!(word.literal(), Some("builtin" | "command" | "nocorrect" | "noglob"))
     };
@@ -23,12 +23,12 @@ pub fn evaluates_word(words: &[Word], program: usize) -> bool {
         || builtin.is_some_and(|(name, rest)| evaluates_argument(name.literal().unwrap_or_default(), rest))
 }
 
-pub fn is_evaluated(variable: &str) -> bool {
+pub(crate) fn is_evaluated(variable: &str) -> bool {
     EVALUATED_VARIABLES.contains(&variable) || variable.starts_with(FUNCTION)
 }
 
 /// Whether the shell could expand the word to an assignment to a variable whose value is evaluated.
-pub fn may_become_code(word: &Word) -> bool {
+pub(crate) fn may_become_code(word: &Word) -> bool {
     let Word::Computed { start, .. } = word else { return false };
     start.starts_with(FUNCTION) || EVALUATED_VARIABLES.iter().chain([&FUNCTION]).any(|name| name.starts_with(start))
 }

@@ -19,7 +19,7 @@ enum Component {
 
 impl Expander<'_> {
     /// The paths that a word matches, or the word itself if there are none.
-    pub fn pathnames(&mut self, word: &[Piece]) -> Result<Vec<String>, ShellError> {
+    pub(crate) fn pathnames(&mut self, word: &[Piece]) -> Result<Vec<String>, ShellError> {
         let mut components: Vec<Component> =
             word.split(|piece| matches!(piece, Piece::Bare('/') | Piece::Quoted('/'))).map(component).collect();
         if components.iter().all(|component| matches!(component, Component::Literal(_))) || word.contains(&Piece::Text)

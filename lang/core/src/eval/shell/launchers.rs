@@ -5,7 +5,7 @@ use super::words::{Count, Word, Words};
 use crate::pattern::command::{self, SEPARATOR};
 use crate::pattern::{Language, Step, Steps};
 
-pub const SHELLS: &[&str] = &["ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "sh", "tcsh", "zsh"];
+pub(crate) const SHELLS: &[&str] = &["ash", "bash", "csh", "dash", "fish", "ksh", "mksh", "rbash", "sh", "tcsh", "zsh"];
 /// Programs that hand the value of `-c` to a shell.
 const WITH_COMMAND_OPTION: &[&str] = &["flock", "runuser", "script", "su"];
 /// Programs that start a shell which reads their input, unless they are given a program to run.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 /// Where the shell may be; `None` for anywhere.
-pub type Directories = Option<BTreeSet<String>>;
+pub(crate) type Directories = Option<BTreeSet<String>>;
 
 /// What a recorded command consists of.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,7 +16,7 @@ pub enum Form {
 }
 
 #[derive(Default)]
-pub struct Recording {
+pub(crate) struct Recording {
     /// `None` unless the caller asked for the commands.
     pub commands: Option<Vec<WrittenCommand>>,
     /// How many command substitutions the reader is inside.
@@ -27,7 +27,7 @@ pub struct Recording {
     pub is_next_piped: bool,
 }
 
-pub struct WrittenCommand {
+pub(crate) struct WrittenCommand {
     pub form: Form,
     pub assignments: Vec<String>,
     pub words: Vec<String>,

@@ -36,7 +36,7 @@ pub enum Count {
 }
 
 impl Word {
-    pub const ANYTHING: Self =
+    pub(crate) const ANYTHING: Self =
         Self::Computed { start: String::new(), end: String::new(), count: Count::Any, is_number: false };
 
     pub fn new(pieces: &[Piece]) -> Self {
@@ -125,7 +125,7 @@ impl Word {
 pub struct Words(pub Vec<Word>);
 
 impl Words {
-    pub fn any_command() -> Self {
+    pub(crate) fn any_command() -> Self {
         Self(vec![Word::ANYTHING])
     }
 

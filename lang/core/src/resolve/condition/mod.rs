@@ -52,7 +52,7 @@ struct Part {
 }
 
 /// A `rule` that is lowered but whose modes are still to be found.
-pub struct LoweredClause {
+pub(crate) struct LoweredClause {
     pub clause: Clause,
     pub head_escapes: Escapes,
     pub column_types: Vec<Type>,

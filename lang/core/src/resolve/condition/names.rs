@@ -21,7 +21,7 @@ pub fn is_variable(name: &str) -> bool {
 }
 
 /// The variables that stand in a literal directly: not inside a negated group or an aggregate.
-pub fn in_literal(literal: &Literal) -> Vec<(&str, Span)> {
+pub(crate) fn in_literal(literal: &Literal) -> Vec<(&str, Span)> {
     match &literal.value {
         LiteralKind::All(literals) | LiteralKind::Any(literals) => literals.iter().flat_map(in_literal).collect(),
         LiteralKind::NotGroup(_) => Vec::new(),
@@ -32,7 +32,7 @@ pub fn in_literal(literal: &Literal) -> Vec<(&str, Span)> {
     }
 }
 
-pub fn in_expression(expr: &Expr) -> Vec<(&str, Span)> {
+pub(crate) fn in_expression(expr: &Expr) -> Vec<(&str, Span)> {
     match &expr.value {
         ExprKind::Name(name) if is_variable(name) => vec![(name, expr.span)],
         ExprKind::Name(_) | ExprKind::String(_) | ExprKind::Quantity(_) | ExprKind::Aggregate(_) => Vec::new(),

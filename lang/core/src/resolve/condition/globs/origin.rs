@@ -19,7 +19,7 @@ pub struct Scope {
     pub binders: Vec<Option<usize>>,
 }
 
-pub struct Analysis<'r> {
+pub(crate) struct Analysis<'r> {
     pub relations: &'r Relations,
     /// The origins of a relation's columns, given those of its inputs.
     columns: HashMap<(RelationId, Origins), Origins>,
@@ -34,7 +34,7 @@ fn of_constant(escapes: &Escapes) -> Provenance {
     if escapes.is_none() { Provenance::Policy } else { Provenance::Mixed }
 }
 
-pub fn of_expression(expr: &Expr, origins: &Origins, escapes: &Escapes) -> Option<Provenance> {
+pub(crate) fn of_expression(expr: &Expr, origins: &Origins, escapes: &Escapes) -> Option<Provenance> {
     match expr {
         Expr::Constant(_) => Some(of_constant(escapes)),
         Expr::Variable(variable) => origins[*variable],
@@ -49,7 +49,7 @@ pub fn of_expression(expr: &Expr, origins: &Origins, escapes: &Escapes) -> Optio
 }
 
 /// The origins of a clause's variables when it is called with inputs of these origins.
-pub fn on_entry(clause: &Clause, inputs: &Origins) -> Origins {
+pub(crate) fn on_entry(clause: &Clause, inputs: &Origins) -> Origins {
     let mut origins = vec![None; clause.body.variable_count];
     for (column, origin) in clause.head.iter().zip(inputs) {
         if let Expr::Variable(variable) = column {
