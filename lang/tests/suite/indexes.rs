@@ -147,6 +147,10 @@ fn no_text_in_an_argument_hides_one_of_many_rules_on_a_tool() {
         r#"t if args.s != "a""#,
         r#"t unless args.s == "a""#,
         r#"t if (args.s == "a" or args.s == "ab")"#,
+        r#"t if args.s in ["a", "ba", "é", "a"]"#,
+        r#"t if args.s in ["", "ab"], args.s like "a*""#,
+        r#"t if args.s in ["aba", null]"#,
+        r#"t if not args.s in ["a", "ab"]"#,
         r#"t if args.other == "x""#,
         r#"t if has args.maybe, args.maybe == "a""#,
         r#"t, u if args.s == "ab""#,
@@ -168,6 +172,56 @@ fn no_text_in_an_argument_hides_one_of_many_rules_on_a_tool() {
         assert_eq!(BTreeSet::from_iter(applied.iter().flatten()).len(), analysed.rules.len());
         for together in applied.iter() {
             the_analysis_misses_none(&analysed, Verb::Call, together);
+        }
+    }
+}
+
+#[test]
+fn no_spelling_of_a_number_hides_one_of_many_rules_on_a_tool() {
+    let numbers = ["0", "1", "1.0", "-1", "10", "11", "21", "0.1", "0.10", "1.5", "100", "12345678901234567890123"];
+    let others = [
+        "t if args.n in [1, 21.0, 0.1]",
+        "t if args.n in [10, null]",
+        "t if args.n in [1 / 3, 3 / 2]",
+        "t if not args.n in [1, 10]",
+        "t if args.n != 1",
+        "t if args.n >= 10",
+        "t if args.n > 0, args.n in [-1, 11]",
+        "t if args.any == 1",
+        "t if args.any in [1, 2]",
+        "t if args.maybe in [1, 2]",
+        "t, u if args.n == 100",
+        "t",
+    ];
+    let sifted = numbers.iter().flat_map(|n| [format!("t if args.n == {n}"), format!("t if args.n in [{n}, 7]")]);
+    let denials: String = sifted.chain(others.map(str::to_owned)).map(|it| format!("deny call {it}\n")).collect();
+    let text = format!("tool t(n: number, any: json, maybe?: int) tool u(n: int)\n{denials}");
+    let values = numbers.iter().chain(&["7", "1e1", "10e-1", "-0.0", "2", "\"1\"", "null"]);
+    let calls = values.flat_map(|n| {
+        [r#""any": 1, "maybe": 2"#, r#""any": "1""#].map(|rest| format!(r#"call t {{"n": {n}, {rest}}}"#))
+    });
+    let (calls, analysed) = (Vec::from_iter(calls), policy(&text));
+    let applied = the_monitor_misses_none(policy(&text), &Vec::from_iter(calls.iter().map(String::as_str)));
+    assert_eq!(BTreeSet::from_iter(applied.iter().flatten()).len(), analysed.rules.len());
+    for together in applied.iter() {
+        the_analysis_misses_none(&analysed, Verb::Call, together);
+    }
+}
+
+#[test]
+fn numbers_and_lists_tell_rules_apart() {
+    let tests: [fn(usize) -> String; 3] = [
+        |n| format!("args.n == {n}"),
+        |n| format!("args.n in [{n}, {n}.5]"),
+        |n| format!(r#"args.s in ["d{n}", "d{n}-eu"], args.n > 0"#),
+    ];
+    for test in tests {
+        let grants: String = (0..30).map(|n| format!("allow call t if {}\n", test(n))).collect();
+        let policy = policy(&format!("tool t(n: number, s: string)\n{grants}"));
+        let vocabulary = Vocabulary::default();
+        let model = Model::new(&policy, &vocabulary);
+        for rule in policy.rules.iter() {
+            assert_eq!(model.sources_beside(Verb::Call, &rule.selector.patterns[0]).count(), 1, "{}", test(0));
         }
     }
 }

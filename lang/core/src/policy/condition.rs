@@ -188,10 +188,11 @@ impl Literal {
         Self { escapes: Escapes::of_parts(parts), ..self }
     }
 
-    /// The tool argument that the literal tests, if it compares just one with a constant or a pattern.
+    /// The tool argument that the literal tests, if it compares just one with constants or a pattern.
     pub(crate) fn tested_argument(&self) -> Option<&str> {
         let (LiteralKind::Text(Expr::Index(base, key), TextPattern::Like(_) | TextPattern::Matches(_))
-        | LiteralKind::Compare(Expr::Index(base, key), _, Expr::Constant(_))) = &self.kind
+        | LiteralKind::Compare(Expr::Index(base, key), _, Expr::Constant(_))
+        | LiteralKind::In(Expr::Index(base, key), Expr::Constant(_))) = &self.kind
         else {
             return None;
         };

@@ -186,6 +186,13 @@ impl Resolver<'_> {
                 LiteralKind::Compare(_, _, Expr::Constant(Value::Number(_))),
                 ArgumentType::Int | ArgumentType::Number,
             ) => true,
+            (
+                LiteralKind::In(_, Expr::Constant(Value::List(items))),
+                ArgumentType::String | ArgumentType::Choice(_),
+            ) => items.iter().all(|item| matches!(item, Value::Text(_))),
+            (LiteralKind::In(_, Expr::Constant(Value::List(items))), ArgumentType::Int | ArgumentType::Number) => {
+                items.iter().all(|item| matches!(item, Value::Number(_)))
+            }
             _ => false,
         };
         let is_typed = |literal: &Literal| {
