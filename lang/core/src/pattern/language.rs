@@ -107,6 +107,10 @@ impl Steps {
     }
 }
 
+pub(super) fn any_character() -> Ranges {
+    Ranges::between(0, char::MAX.into())
+}
+
 /// Simple case folding: one character for all that differ from it only in case.
 pub(crate) fn fold_case(c: char) -> char {
     if c.is_ascii() {
@@ -146,6 +150,10 @@ impl Hash for Language {
 pub struct States(Vec<usize>);
 
 impl States {
+    pub(super) fn iter(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().copied()
+    }
+
     pub fn is_subset(&self, other: &Self) -> bool {
         self.0.iter().all(|state| other.0.contains(state))
     }

@@ -4,10 +4,16 @@ pub mod address;
 pub mod command;
 pub(crate) mod direct;
 mod error;
+mod final_sigma;
 pub mod glob;
 pub mod host;
 mod language;
+mod length;
+mod look_around;
+mod lowercase;
+mod nfa;
 pub mod path;
+mod quotient;
 mod regex;
 pub mod url;
 

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use regex_syntax::hir::{Class, Hir, HirKind, Look};
+use regex_syntax::hir::{Class, Hir, HirKind, Look, LookSet};
 
-use super::PatternError;
-use super::{Language, Step, Steps};
+use super::{Language, PatternError, Step, Steps, look_around};
 
 /// Counted repetition is spelt out, so a short expression can have a huge automaton.
 const MOST_STEPS: usize = 4_096;
@@ -39,7 +38,7 @@ impl Regex {
         whole(&self.parsed).to_string()
     }
 
-    /// The same strings as a pattern that a search can walk, unless it is too large or looks around, as `\b` does.
+    /// The same strings as a pattern that a search can walk, unless it is too large.
     pub fn language(&self) -> Option<Language> {
         let mut parts = match self.parsed.kind() {
             HirKind::Concat(parts) => &parts[..],
@@ -48,7 +47,9 @@ impl Regex {
         parts = parts.strip_prefix(&[Hir::look(Look::Start)]).unwrap_or(parts);
         parts = parts.strip_suffix(&[Hir::look(Look::End)]).unwrap_or(parts);
         let mut room = MOST_STEPS;
-        parts.iter().map(|part| steps(part, &mut room)).collect::<Option<Steps>>().map(Steps::finish)
+        let language = parts.iter().map(|part| steps(part, &mut room)).collect::<Option<Steps>>()?.finish();
+        let looks = parts.iter().map(|part| part.properties().look_set()).fold(LookSet::empty(), LookSet::union);
+        Some(if looks.is_empty() { language } else { look_around::eliminate(&language, looks) })
     }
 }
 
@@ -71,7 +72,7 @@ fn steps(expression: &Hir, room: &mut usize) -> Option<Steps> {
         HirKind::Class(Class::Bytes(set)) => {
             class(set.iter().map(|range| (u128::from(range.start()), u128::from(range.end()))).collect())
         }
-        HirKind::Look(_) => return None,
+        HirKind::Look(look) => Steps::of(look_around::symbol(*look)),
         HirKind::Capture(capture) => steps(&capture.sub, room)?,
         HirKind::Concat(parts) => parts.iter().map(|part| steps(part, room)).collect::<Option<_>>()?,
         HirKind::Alternation(parts) => {
