@@ -6,6 +6,7 @@ mod comparisons;
 mod decision;
 mod examples;
 mod indexes;
+mod languages;
 mod limits;
 mod monitor;
 mod mutation;
