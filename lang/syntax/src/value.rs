@@ -101,6 +101,12 @@ pub fn parse_time(text: &str) -> Option<Decimal> {
         .map(|time| time.normalize())
 }
 
+/// `None` if the time is out of range, or finer than a nanosecond.
+fn timestamp(seconds: Decimal) -> Option<jiff::Timestamp> {
+    let nanoseconds = Number::from(seconds.fract() * Decimal::from(1_000_000_000)).whole()?;
+    jiff::Timestamp::new(Number::from(seconds.trunc()).whole()?, nanoseconds).ok()
+}
+
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -113,13 +119,10 @@ impl fmt::Display for Value {
                 let fields: Vec<_> = fields.iter().map(|(name, value)| format!("{}: {value}", quote(name))).collect();
                 write!(f, "{{{}}}", fields.join(", "))
             }
-            Self::Time(seconds) => {
-                match Number::from(seconds.floor()).whole().and_then(|second| jiff::Timestamp::from_second(second).ok())
-                {
-                    Some(time) => write!(f, "{time}"),
-                    None => write!(f, "{seconds}s after 1970"),
-                }
-            }
+            Self::Time(seconds) => match timestamp(*seconds) {
+                Some(time) => write!(f, "{time}"),
+                None => write!(f, "{seconds}s after 1970"),
+            },
             Self::Duration(seconds) => write!(f, "{}s", seconds.normalize()),
             Self::Event(index) => write!(f, "event {}", index + 1),
         }

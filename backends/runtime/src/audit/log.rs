@@ -91,7 +91,7 @@ impl Log {
         let write = || {
             let mut opened = self.lock(kept.take())?;
             let End { head, length, lacks_line_break } = opened.end(&self.path)?;
-            let (seq, time) = (head.seq.saturating_add(1), PolicyValue::Time(system::now()).to_string());
+            let (seq, time) = (head.seq.saturating_add(1), PolicyValue::Time(system::now().floor()).to_string());
             let line = Line { polc_audit: VERSION, seq, time, kind, policy: policy_digest, details, prev: &head.hash };
             let (line, hash) = chain::seal(&text::json(&line, false));
             let line = if lacks_line_break { format!("\n{line}") } else { line };
