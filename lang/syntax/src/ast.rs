@@ -173,6 +173,8 @@ pub struct Setting {
 #[derive(Clone, Debug)]
 pub enum Claim {
     Answer { promise: Promise, selector: Selector, guard: Option<Literal> },
+    Possible { selector: Selector, guard: Option<Literal> },
+    Invariant(Literal),
     NoFlow { from: Text, to: Text },
     Within(Text),
 }
@@ -188,6 +190,11 @@ pub enum Step {
         request: Request,
         outcome: GivenResult,
     },
+    /// `given result of …`, with the value that the call returned or the text with which it failed.
+    Result {
+        request: Request,
+        result: Result<Value, String>,
+    },
     Expect {
         expected: Expected,
         request: Request,
@@ -198,8 +205,7 @@ pub enum Step {
 #[derive(Clone, Debug)]
 pub enum GivenResult {
     WentAhead,
-    Returned(Value),
-    Failed(String),
+    Finished(Result<Value, String>),
     Refused,
     Approved { approval: Text, approver: String },
 }

@@ -31,7 +31,7 @@ pub fn guard(parts: &mut Cursor) -> Lowered<Option<Literal>> {
     })
 }
 
-fn condition(node: &Node, depth: usize) -> Lowered<Literal> {
+pub fn condition(node: &Node, depth: usize) -> Lowered<Literal> {
     let (literals, separators): (Vec<_>, Vec<_>) = node.children().partition(|part| part.rule() == Rule::literal);
     if let Some(odd) = separators.iter().find(|separator| separator.rule() != separators[0].rule()) {
         return Err(Box::new(

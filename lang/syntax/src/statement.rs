@@ -6,6 +6,7 @@ use super::tree::{Cursor, Lowered, Node};
 use super::{condition, json};
 use crate::argument_type::ArgumentType;
 use crate::diagnostic::{Diagnostic, known_word};
+use crate::value::Value;
 
 /// A statement without a block.
 pub fn simple(node: &Node) -> Lowered<StatementKind> {
@@ -96,6 +97,10 @@ fn claim(parts: &mut Cursor) -> Lowered<Claim> {
     let keyword = parts.required();
     Ok(if keyword.rule() == Rule::kw_within {
         Claim::Within(parts.required().text()?)
+    } else if keyword.rule() == Rule::kw_invariant {
+        Claim::Invariant(condition::condition(&parts.required(), 0)?)
+    } else if keyword.rule() == Rule::kw_possible {
+        Claim::Possible { selector: selector(&parts.required())?, guard: condition::guard(parts)? }
     } else if let Some(from) = parts.text_after(Rule::kw_flow)? {
         Claim::NoFlow { from, to: parts.skip_one().text()? }
     } else {
@@ -209,18 +214,25 @@ pub fn step(node: &Node) -> Lowered<Spanned<Step>> {
                 approver: parts.skip_one().text()?.value,
             },
         },
+        Rule::kw_result => Step::Result {
+            request: request(&parts.skip_one())?,
+            result: call_result(&parts.required(), &parts.required())?,
+        },
         Rule::request => {
-            let outcome = match parts.after(Rule::kw_returns) {
-                Some(value) => GivenResult::Returned(json::value(&value)?),
-                None => parts
-                    .text_after(Rule::kw_fails)?
-                    .map_or(GivenResult::WentAhead, |text| GivenResult::Failed(text.value)),
-            };
-            Step::Given { request: request(&first)?, outcome }
+            let result = parts.next().map(|keyword| call_result(&keyword, &parts.required())).transpose()?;
+            Step::Given {
+                request: request(&first)?,
+                outcome: result.map_or(GivenResult::WentAhead, GivenResult::Finished),
+            }
         }
         _ => Step::Context { key: first.text()?, text: parts.required().text()? },
     };
     Ok(node.spanned(step))
+}
+
+/// `returns JSON` or `fails "text"`.
+fn call_result(keyword: &Node, value: &Node) -> Lowered<Result<Value, String>> {
+    Ok(if keyword.rule() == Rule::kw_returns { Ok(json::value(value)?) } else { Err(value.text()?.value) })
 }
 
 pub fn request(node: &Node) -> Lowered<Request> {

@@ -1,8 +1,10 @@
 //! `meaning/` holds policies whose own tests say what the language means. In `mistakes/`, a comment `#~ CODE TEXT`
 //! expects that error on its line, underlining that text; any other diagnostic fails the test.
 
-use polc_core::eval::run_tests;
-use polc_core::policy::{Approver, Denial};
+use polc_core::eval::{Session, run_tests};
+use polc_core::policy::{Approver, Denial, Scope};
+use polc_core::request::Request;
+use polc_syntax::value::{Decimal, Value, parse_time};
 
 use crate::{decide, files_in, policy, resolve};
 
@@ -54,6 +56,40 @@ fn a_wrong_expectation_fails() {
         assert_eq!(failures(&format!("expect {wrong}")), 1, "{wrong}");
     }
     assert_eq!(failures("expect deny call u because \"closed\""), 0);
+}
+
+#[test]
+fn a_condition_on_history_is_true_false_or_an_error() {
+    let policy = policy(
+        r#"assert invariant sum A.amount { called(_, "refund", A) } <= 1000
+        assert invariant not (happened(_, T), now - T > 1h)"#,
+    );
+    let [budget, recent] = [0, 1].map(|index| policy.assertions[index].claim.condition().unwrap());
+    let after = |amounts: &[&str]| {
+        let mut session = Session::new(&policy, Scope::default());
+        for amount in amounts {
+            let call = Request::parse(&format!("call refund {{\"amount\": {amount}}}"), &policy.anchors).unwrap();
+            session.record(&call, None, None);
+        }
+        session
+    };
+    let truths = [&[][..], &["600"], &["600", "600"], &["null"]].map(|amounts| after(amounts).holds(budget));
+    assert_eq!(truths, [Some(true), Some(true), Some(false), None]);
+
+    let mut session = after(&["1"]);
+    assert_eq!(session.holds(recent), Some(true));
+    session.context.now = 3601.into();
+    assert_eq!(session.holds(recent), Some(false));
+}
+
+#[test]
+fn a_time_prints_as_it_is_written() {
+    for text in ["2026-01-31T09:00:00Z", "2026-01-31T09:00:00.5Z", "1969-12-31T23:59:59.999999999Z"] {
+        assert_eq!(Value::Time(parse_time(text).unwrap()).to_string(), text);
+    }
+    for seconds in [Decimal::new(1, 10), Decimal::from(i64::MAX), Decimal::MIN] {
+        assert_eq!(Value::Time(seconds).to_string(), format!("{seconds}s after 1970"));
+    }
 }
 
 #[test]

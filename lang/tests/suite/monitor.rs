@@ -34,6 +34,7 @@ impl<'p> Both<'p> {
     fn enter(&mut self, history_event: HistoryEvent) -> usize {
         let number = self.plain.enter(history_event);
         assert_eq!(self.fast.enter(history_event, &self.plain.context), number);
+        self.plain.context.labels.clear();
         number
     }
 
@@ -117,12 +118,16 @@ fn the_written_examples_get_the_plain_answers() {
                     TestStep::Time(time) => both.plain.context.now = *time,
                     TestStep::Role(role) => both.plain.add_role(role),
                     TestStep::Agent(agent) => both.plain.context.agent.clone_from(agent),
+                    TestStep::Label(name) => both.plain.add_label(name),
                     TestStep::Refused(request) => _ = both.enter(HistoryEvent::Refusal(request)),
                     TestStep::Request { request, approved, result } => {
                         let call = both.enter(HistoryEvent::Request(request, approved.as_slice()));
                         for result in result.iter() {
                             both.enter(HistoryEvent::Result(call, &result.into()));
                         }
+                    }
+                    TestStep::Result { request, result } => {
+                        both.enter(HistoryEvent::Result(both.plain.pending_call(request).unwrap(), &result.into()));
                     }
                     TestStep::Expect { request, .. } => compare(&both, request),
                 }

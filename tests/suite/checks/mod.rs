@@ -55,9 +55,11 @@ fn replay(policy: &str, finding: &Value) -> Effect {
             TestStep::Time(time) => session.context.now = *time,
             TestStep::Role(role) => session.add_role(role),
             TestStep::Agent(agent) => session.context.agent.clone_from(agent),
+            TestStep::Label(name) => session.add_label(name),
             TestStep::Request { request, approved, result } => {
                 session.record(request, approved.as_ref(), result.as_ref())
             }
+            TestStep::Result { request, result } => session.record_result(request, result),
             TestStep::Refused(request) => session.record_refusal(request),
             TestStep::Expect { request, .. } => return session.decide(request).effect,
         }

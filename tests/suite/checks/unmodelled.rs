@@ -43,11 +43,20 @@ fn a_grant_that_the_model_lacks_leaves_what_it_could_break_unproved() {
 }
 
 #[test]
+fn such_a_grant_could_add_events_that_break_an_invariant() {
+    let (graphql, rest) = (openshell(GRAPHQL), openshell(READ_ONLY));
+    let claim = r#"label posted http POST "https://api.example/**" assert invariant not labeled(_, "posted")"#;
+    assert_eq!(errors(&[("p.yaml", &graphql)], claim), ["unproved"]);
+    assert_eq!(errors(&[("p.yaml", &rest)], claim), [""; 0]);
+}
+
+#[test]
 fn what_such_a_grant_cannot_reach_is_still_proved() {
     let graphql = openshell(GRAPHQL);
     for claim in [
         r#"assert never write "/usr""#,
         r#"assert always read "/data""#,
+        r#"assert possible read "/data""#,
         r#"label private read "/secrets" assert never flow private to outbound"#,
         r#"assert within "./ceiling.yaml""#,
     ] {

@@ -92,6 +92,7 @@ const FIELDS: &[(&str, &str)] = &[
     ("given", r#"test "d" { given user "RAW" given role "RAW" expect deny env "A" }"#),
     ("given", r#"test "e" { given call t fails "RAW" expect deny env "A" }"#),
     ("given", r#"test "f" { given approved call t by ops as "RAW" expect deny env "A" }"#),
+    ("given", r#"test "h" { given call t given label "RAW" given result of call t fails "RAW" expect deny env "A" }"#),
     ("request", r#"test "g" { given agent "RAW" expect deny call "x RAW" }"#),
     ("selector", r#"deny http "https://d.example" except GET "https://d.example/a""#),
 ];

@@ -29,6 +29,7 @@ fn prove(checker: &Checker, assertion: &Assertion) {
         Claim::Answer { promise, selector, condition } => {
             prove_answer(checker, assertion, *promise, selector, condition.as_ref())
         }
+        Claim::Possible { .. } | Claim::Invariant(_) => {}
         Claim::NoFlow { from, to } => prove_no_flow(checker, assertion, from, to),
         Claim::Within(ceiling) => prove_within(checker, assertion, ceiling),
     }

@@ -37,6 +37,13 @@ pub(crate) fn report_doubts(checker: &Checker, assertion: &Assertion) {
             .map(of_grant)
             .take(MOST_NAMED)
             .collect(),
+        // A restriction of any verb may stop a request on the way.
+        Claim::Possible { .. } => restrictions(policy).map(of_entry).take(MOST_NAMED).collect(),
+        Claim::Invariant(condition) => grants
+            .filter(|grant| condition.uses.reads_history && may_add_events(model, grant))
+            .map(of_grant)
+            .take(MOST_NAMED)
+            .collect(),
         Claim::NoFlow { from, to }
             if grants.clone().next().is_some() && may_meet(model, from) && may_meet(model, to) =>
         {
@@ -131,6 +138,12 @@ fn may_run_directly(model: &Model, grant: &Grant, selector: &Selector, pattern: 
 fn does_any_of(model: &Model, pattern: &Pattern, grant: &Grant) -> bool {
     let tools = model.declarations(Some(pattern)).into_iter().map(|tool| &model.policy.tools[tool]);
     tools.flat_map(|tool| &tool.does).any(|does| grant.concerns(does.verb))
+}
+
+/// Any event may matter to an invariant, since it can change the answers to later requests.
+fn may_add_events(model: &Model, grant: &Grant) -> bool {
+    let mut verbs = Verb::ALL.iter().copied().filter(|verb| grant.concerns(*verb));
+    verbs.any(|verb| is_possible(model, &let_through(model, grant, verb, None)))
 }
 
 /// Whether some request with this label is granted, or may be.

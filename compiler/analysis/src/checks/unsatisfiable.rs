@@ -10,15 +10,18 @@ use super::finding::Finding;
 
 pub fn run(checker: &Checker) {
     let policy = checker.policy;
-    let rules = policy.rules.iter().map(|rule| (&rule.origin, &rule.selector, &rule.condition));
-    let labels = policy.labels.iter().map(|label| (&label.origin, &label.selector, &label.condition));
-    let assertions = policy.assertions.iter().filter_map(|assertion| match &assertion.claim {
-        Claim::Answer { selector, condition, .. } => Some((&assertion.origin, &**selector, condition)),
-        Claim::NoFlow { .. } | Claim::Within(_) => None,
+    let rules = policy.rules.iter().map(|rule| (&rule.origin, Some(&rule.selector), rule.condition.as_ref()));
+    let labels = policy.labels.iter().map(|label| (&label.origin, Some(&label.selector), label.condition.as_ref()));
+    let assertions = policy.assertions.iter().map(|assertion| {
+        let selector = match &assertion.claim {
+            Claim::Answer { selector, .. } | Claim::Possible { selector, .. } => Some(&**selector),
+            Claim::Invariant(_) | Claim::NoFlow { .. } | Claim::Within(_) => None,
+        };
+        (&assertion.origin, selector, assertion.claim.condition())
     });
     for (origin, selector, condition) in rules.chain(labels).chain(assertions) {
-        if let Some(condition) = condition.as_ref().filter(|_| checker.is_own(origin)) {
-            examine(checker, condition, Some(selector));
+        if let Some(condition) = condition.filter(|_| checker.is_own(origin)) {
+            examine(checker, condition, selector);
         }
     }
     for clause in policy.relations.iter().flat_map(|relation| &relation.clauses) {

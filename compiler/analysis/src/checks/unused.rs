@@ -73,14 +73,11 @@ fn declarations(checker: &Checker) -> Vec<(Span, Unused)> {
     let mut read: BTreeSet<Option<String>> = BTreeSet::new();
     let is_built_in = |name: &str| BUILT_IN_LABELS.contains(&name);
     if policy.labels.iter().any(|label| !is_built_in(&label.name)) {
-        read.extend(guards.chain(bodies).flat_map(|condition| model.reads(condition).labels));
+        let claims = policy.assertions.iter().filter_map(|assertion| assertion.claim.condition());
+        read.extend(guards.chain(bodies).chain(claims).flat_map(|condition| model.reads(condition).labels));
         for assertion in &policy.assertions {
-            match &assertion.claim {
-                Claim::NoFlow { from, to } => read.extend([Some(from.clone()), Some(to.clone())]),
-                Claim::Answer { condition, .. } => {
-                    read.extend(condition.iter().flat_map(|condition| model.reads(condition).labels))
-                }
-                Claim::Within(_) => {}
+            if let Claim::NoFlow { from, to } = &assertion.claim {
+                read.extend([Some(from.clone()), Some(to.clone())]);
             }
         }
     }

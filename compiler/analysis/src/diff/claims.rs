@@ -92,6 +92,7 @@ fn is_lost(pair: Pair, assertion: &Assertion) -> Result<bool, OverBudget> {
                     .model
                     .is_possible(&Formula::all([scopes.clone(), before, fits]).without(&Formula::any(kept)), None)?)
         })),
+        Claim::Possible { .. } | Claim::Invariant(_) => Ok(true),
         Claim::NoFlow { from, to } => {
             Ok(!around
                 .any(|other| matches!(other, Claim::NoFlow { from: start, to: end } if (start, end) == (from, to))))

@@ -30,6 +30,17 @@ pub enum Truth {
     Error(EvalError),
 }
 
+impl Truth {
+    /// `None` for an error.
+    pub(super) fn as_bool(&self) -> Option<bool> {
+        match self {
+            Self::True(_) => Some(true),
+            Self::False => Some(false),
+            Self::Error(_) => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wanted {
     All,

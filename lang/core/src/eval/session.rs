@@ -12,10 +12,10 @@ use super::decision::{Quantifier, RuleMatcher};
 use super::environment::{Database, Environment, Lookup};
 use super::event::{Call, CallResult, Context, EventRecord, HistoryEvent, Labels};
 use super::primitive::{Extent, PrimitiveRequest, as_declared};
-use super::query::{Budget, QueryEvaluator, Truth};
+use super::query::{Budget, Inputs, QueryEvaluator};
 use super::{Answer, RequestPart, answer};
 use crate::policy::ToolFailure;
-use crate::policy::{Builtin, Condition, IdVec, LimitId, Policy, RelationRef, Scope, Selector};
+use crate::policy::{Builtin, Condition, IdVec, Input, LimitId, Policy, RelationRef, Scope, Selector, without_absent};
 use crate::request::Request;
 use crate::table::{Row, Table};
 
@@ -74,11 +74,13 @@ impl<'p> Session<'p> {
             return Some(false);
         };
         let mut evaluator = QueryEvaluator::new(environment, &primitive.inputs, budget);
-        match (RuleMatcher { environment, budget, primitive }).truth(&mut evaluator, guard, Quantifier::Any) {
-            Truth::True(_) => Some(true),
-            Truth::False => Some(false),
-            Truth::Error(_) => None,
-        }
+        RuleMatcher { environment, budget, primitive }.truth(&mut evaluator, guard, Quantifier::Any).as_bool()
+    }
+
+    /// Whether a condition on history holds now. `None` if it is an error.
+    pub fn holds(&self, condition: &Condition) -> Option<bool> {
+        let inputs = Inputs::default().with(Input::Now, Value::Time(self.context.now));
+        QueryEvaluator::new(&self.environment(None), &inputs, &Budget::new()).truth(condition).as_bool()
     }
 
     /// The request itself, and then its other primitive requests.
@@ -144,12 +146,24 @@ impl<'p> Session<'p> {
         self.context.roles.push(role.to_owned());
     }
 
+    /// Attaches a label to the next event that is recorded.
+    pub fn add_label(&mut self, name: &str) {
+        self.context.labels.push(name.to_owned());
+    }
+
+    /// Enters an event, which uses up the attached labels.
+    fn record_event(&mut self, history_event: HistoryEvent) -> usize {
+        let number = self.enter(history_event);
+        self.context.labels.clear();
+        number
+    }
+
     pub fn record_message(&mut self, role: &str, text: &str) {
-        self.enter(HistoryEvent::Message { role, text });
+        self.record_event(HistoryEvent::Message { role, text });
     }
 
     pub fn record_refusal(&mut self, request: &Request) {
-        self.enter(HistoryEvent::Refusal(request));
+        self.record_event(HistoryEvent::Refusal(request));
     }
 
     /// Records a request that went ahead, with the approval and the approver that let it, and a call's outcome.
@@ -159,10 +173,25 @@ impl<'p> Session<'p> {
         approved: Option<&(String, String)>,
         outcome: Option<&Result<Value, ToolFailure>>,
     ) {
-        let event = self.enter(HistoryEvent::Request(request, approved.map_or(&[], std::slice::from_ref)));
+        let event = self.record_event(HistoryEvent::Request(request, approved.map_or(&[], std::slice::from_ref)));
         if let (Request::Call(..), Some(outcome)) = (request, outcome) {
-            self.enter(HistoryEvent::Result(event, &CallResult::from(outcome)));
+            self.record_event(HistoryEvent::Result(event, &CallResult::from(outcome)));
         }
+    }
+
+    /// Records the result of the [pending call](Self::pending_call), if there is one.
+    pub fn record_result(&mut self, call: &Request, result: &Result<Value, ToolFailure>) {
+        if let Some(event) = self.pending_call(call) {
+            self.record_event(HistoryEvent::Result(event, &CallResult::from(result)));
+        }
+    }
+
+    /// The number of the earliest call with this tool and these arguments that has no result yet.
+    pub fn pending_call(&self, call: &Request) -> Option<usize> {
+        let Request::Call(tool, arguments) = call else { return None };
+        let present = without_absent(arguments, self.policy.declarations_of(tool));
+        let is_same = |call: &Call| call.tool == *tool && call.arguments == *present.as_ref().unwrap_or(arguments);
+        self.events.iter().position(|event| event.call.as_ref().is_some_and(is_same))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Block, Claim, Literal, LiteralKind, Policy, RelationRef};
 
 impl Policy {
-    /// Replaces this policy's assertions by those of `other` at these indexes, whose guards keep their own helper
+    /// Replaces this policy's assertions by those of `other` at these indexes, whose conditions keep their own helper
     /// rules. An assertion in a block that this policy lacks is left out. Their spans still refer to the other policy's
     /// files.
     pub fn adopt_assertions(&mut self, other: Policy, indexes: &[usize]) {
@@ -25,8 +25,11 @@ impl Policy {
                 Block::Task(task) => self.tasks.position(|own| *own == other.tasks[task]).map(Block::Task),
                 Block::Tool(tool) => self.tool_block_around(&other.tools[tool].names).map(Block::Tool),
             };
-            if let Claim::Answer { condition: Some(guard), .. } = &mut assertion.claim {
-                renumber(&mut guard.literals, offset);
+            if let Claim::Answer { condition: Some(condition), .. }
+            | Claim::Possible { condition: Some(condition), .. }
+            | Claim::Invariant(condition) = &mut assertion.claim
+            {
+                renumber(&mut condition.literals, offset);
             }
             self.assertions.extend(block.map(|block| super::Assertion { block, ..assertion }));
         }

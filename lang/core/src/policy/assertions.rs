@@ -18,9 +18,33 @@ pub struct Assertion {
 
 #[derive(Debug)]
 pub enum Claim {
-    Answer { promise: Promise, selector: Box<Selector>, condition: Option<Condition> },
-    NoFlow { from: String, to: String },
+    Answer {
+        promise: Promise,
+        selector: Box<Selector>,
+        condition: Option<Condition>,
+    },
+    /// Some session ends with such a request, which is allowed or can be approved.
+    Possible {
+        selector: Box<Selector>,
+        condition: Option<Condition>,
+    },
+    /// A condition on history that holds throughout every session. It reads nothing of a request but `now`.
+    Invariant(Condition),
+    NoFlow {
+        from: String,
+        to: String,
+    },
     Within(Arc<Policy>),
+}
+
+impl Claim {
+    pub fn condition(&self) -> Option<&Condition> {
+        match self {
+            Self::Answer { condition, .. } | Self::Possible { condition, .. } => condition.as_ref(),
+            Self::Invariant(condition) => Some(condition),
+            Self::NoFlow { .. } | Self::Within(_) => None,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -43,11 +67,18 @@ pub enum TestStep {
     Time(Decimal),
     Role(String),
     Agent(String),
+    /// A label that the host attaches to the next event.
+    Label(String),
     /// A request that went ahead, with the approval and approver that let it, and a call's result or failure.
     Request {
         request: Request,
         approved: Option<(String, String)>,
         result: Option<Result<Value, ToolFailure>>,
+    },
+    /// The result of the earliest such call that has none yet.
+    Result {
+        request: Request,
+        result: Result<Value, ToolFailure>,
     },
     Refused(Request),
     Expect {

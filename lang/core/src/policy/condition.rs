@@ -43,6 +43,8 @@ impl Condition {
 pub struct Uses {
     /// Each input that is read, with a span where it is read.
     pub inputs: BTreeMap<Input, Span>,
+    /// Each relation that [describes the request](Builtin::describes_request), with a span where it is read.
+    pub request_relations: BTreeMap<Builtin, Span>,
     /// The fields of `args` and `query` that are read by name.
     pub fields: BTreeMap<(Input, String), Span>,
     /// The fields that some `has` tests.
@@ -355,6 +357,13 @@ polc_syntax::words! {
         Ancestor = "ancestor",
         Tainted = "tainted",
         Role = "role",
+    }
+}
+
+impl Builtin {
+    /// Whether its rows depend on the request being decided, and not on history alone.
+    pub fn describes_request(self) -> bool {
+        matches!(self, Self::Parent | Self::Ancestor | Self::Tainted | Self::Role)
     }
 }
 

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use polc_syntax::ast::{self, GivenResult, Spanned, StatementKind, Step, Text};
 use polc_syntax::diagnostic::{Code, Diagnostic};
-use polc_syntax::source::{FileId, Origin};
+use polc_syntax::source::{FileId, Origin, Span};
 use polc_syntax::text::Word;
-use polc_syntax::value;
+use polc_syntax::value::{self, Value};
 
 use super::load::Files;
 use super::{ResolveError, Resolver, SANDBOX_KEYS, every, resolve_file};
 use crate::policy::{
-    Assertion, BUILT_IN_LABELS, Claim, GapSubject, Interpretation, Policy, Promise, Test, TestStep, ToolFailure,
-    Waived, Waiver,
+    Assertion, BUILT_IN_LABELS, Block, Claim, Condition, GapSubject, Interpretation, Policy, Promise, Selector, Test,
+    TestStep, ToolFailure, Waived, Waiver, without_absent,
 };
 use crate::request::Request;
 
@@ -37,7 +37,24 @@ impl Resolver<'_> {
             let StatementKind::Assertion { claim, because } = kind else { return None };
             let claim = match &**claim {
                 ast::Claim::Answer { promise, selector, guard } => {
-                    resolver.answer(*promise, selector, guard.as_ref(), origin)?
+                    let interpretation =
+                        if *promise == Promise::Always { Interpretation::Grant } else { Interpretation::Wide };
+                    let (selector, condition) = resolver.requests(selector, interpretation, guard.as_ref(), origin)?;
+                    Claim::Answer { promise: *promise, selector, condition }
+                }
+                ast::Claim::Possible { selector, guard } => {
+                    let (selector, condition) =
+                        resolver.requests(selector, Interpretation::Grant, guard.as_ref(), origin)?;
+                    Claim::Possible { selector, condition }
+                }
+                ast::Claim::Invariant(condition) => {
+                    let condition = resolver.invariant(condition);
+                    if matches!(block, Block::Tool(_)) {
+                        let message = "an invariant is about whole sessions, so it cannot stand in a tool's block";
+                        let error = Diagnostic::new(Code::Misplaced, origin.span, message);
+                        return resolver.report(error.help("move it to the top level, or to a task's block"));
+                    }
+                    Claim::Invariant(condition?)
                 }
                 ast::Claim::NoFlow { from, to } => {
                     let [from, to] = [from, to].map(|label| resolver.known_label(label));
@@ -61,20 +78,17 @@ impl Resolver<'_> {
         failure.map_or(Ok(assertions), Err)
     }
 
-    fn answer(
+    /// The requests that an assertion is about.
+    fn requests(
         &mut self,
-        promise: Promise,
         selector: &ast::Selector,
+        interpretation: Interpretation,
         guard: Option<&ast::Literal>,
         origin: &Origin,
-    ) -> Option<Claim> {
-        let selector = self.selector(
-            selector,
-            if promise == Promise::Always { Interpretation::Grant } else { Interpretation::Wide },
-            origin,
-        );
+    ) -> Option<(Box<Selector>, Option<Condition>)> {
+        let selector = self.selector(selector, interpretation, origin);
         let (condition, _) = self.guard(guard, selector.as_ref(), None)?;
-        Some(Claim::Answer { promise, selector: Box::new(selector?), condition })
+        Some((Box::new(selector?), condition))
     }
 
     /// A label must exist: a flow from a misspelt label would be proved impossible, so the assertion would hold
@@ -104,8 +118,36 @@ impl Resolver<'_> {
                 );
             }
             let steps = every(steps.iter().map(|step| Some((step.span, resolver.test_step(step)?))))?;
+            resolver.check_results(&steps)?;
             Some(Test { block, name: name.value.clone(), steps })
         })
+    }
+
+    /// Each `given result of` needs an earlier call that has no result yet.
+    fn check_results<'s>(&mut self, steps: &'s [(Span, TestStep)]) -> Option<()> {
+        let mut pending: HashMap<(&str, Value), usize> = HashMap::new();
+        let check = |(span, step): &'s (Span, TestStep)| {
+            match step {
+                TestStep::Request { request: Request::Call(tool, arguments), result: None, .. } => {
+                    *pending.entry((tool, self.present_arguments(tool, arguments))).or_default() += 1;
+                }
+                TestStep::Result { request: Request::Call(tool, arguments), .. } => {
+                    let calls = pending.entry((tool, self.present_arguments(tool, arguments))).or_default();
+                    *calls = calls.checked_sub(1).or_else(|| {
+                        let error = Diagnostic::new(Code::InvalidValue, *span, "no such call is waiting for a result");
+                        self.report(error.help("put a `given call` with the same tool and arguments before this"))
+                    })?;
+                }
+                _ => {}
+            }
+            Some(())
+        };
+        every(steps.iter().map(check)).map(drop)
+    }
+
+    fn present_arguments(&self, tool: &str, arguments: &Value) -> Value {
+        let declarations = self.tools.iter().filter(|declared| declared.names.matches(tool));
+        without_absent(arguments, declarations).unwrap_or_else(|| arguments.clone())
     }
 
     fn test_step(&mut self, step: &Spanned<Step>) -> Option<TestStep> {
@@ -117,6 +159,7 @@ impl Resolver<'_> {
                 }
                 "role" => TestStep::Role(text.clone()),
                 "agent" => TestStep::Agent(text.clone()),
+                "label" => TestStep::Label(text.clone()),
                 role => TestStep::Message { role: role.to_owned(), text: text.clone() },
             },
             Step::Expect { expected, request, because } => TestStep::Expect {
@@ -132,15 +175,27 @@ impl Resolver<'_> {
                     GivenResult::Approved { approval, approver } => {
                         (self.approval_named(approval).map(|_| Some((approval.value.clone(), approver.clone())))?, None)
                     }
-                    GivenResult::Returned(value) => (None, Some(Ok(value.clone()))),
-                    GivenResult::Failed(text) => (None, Some(Err(ToolFailure(text.clone())))),
+                    GivenResult::Finished(result) => (None, Some(self.result_of(&request, result, step.span)?)),
                 };
-                if result.is_some() && !matches!(request, Request::Call(..)) {
-                    return self.error(Code::Misplaced, step.span, "only a `call` returns or fails");
-                }
                 TestStep::Request { request, approved, result }
             }
+            Step::Result { request, result } => {
+                let request = self.request(request)?;
+                TestStep::Result { result: self.result_of(&request, result, step.span)?, request }
+            }
         })
+    }
+
+    fn result_of(
+        &mut self,
+        request: &Request,
+        result: &Result<Value, String>,
+        span: Span,
+    ) -> Option<Result<Value, ToolFailure>> {
+        match request {
+            Request::Call(..) => Some(result.clone().map_err(ToolFailure)),
+            _ => self.error(Code::Misplaced, span, "only a `call` returns or fails"),
+        }
     }
 
     fn request(&mut self, syntax: &ast::Request) -> Option<Request> {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern;
 use polc_core::policy::{
-    Approver, BUILT_IN_LABELS, Builtin, Claim, Condition, Effect, Expr, Literal, LiteralKind, Policy, RelationId,
-    RelationRef, TestStep, Tool, Variable, Verb,
+    Approver, BUILT_IN_LABELS, Builtin, Condition, Effect, Expr, Literal, LiteralKind, Policy, RelationId, RelationRef,
+    TestStep, Tool, Variable, Verb,
 };
 use polc_syntax::source::Span;
 use polc_syntax::text;
@@ -27,10 +27,7 @@ pub(crate) fn own_conditions<'a>(checker: &Checker<'a>) -> Vec<(&'a Condition, O
     let rules = policy.rules.iter().filter_map(|rule| Some((rule.condition.as_ref()?, Some(rule.effect))));
     let labels = policy.labels.iter().filter_map(|label| label.condition.as_ref());
     let clauses = policy.relations.iter().flat_map(|relation| &relation.clauses).map(|clause| &clause.body);
-    let claims = policy.assertions.iter().filter_map(|assertion| match &assertion.claim {
-        Claim::Answer { condition, .. } => condition.as_ref(),
-        _ => None,
-    });
+    let claims = policy.assertions.iter().filter_map(|assertion| assertion.claim.condition());
     let is_own = |literal: &Literal| !checker.sources.file(literal.span.file).is_std;
     let all = rules.chain(labels.chain(clauses).chain(claims).map(|condition| (condition, None)));
     all.filter(|(condition, _)| condition.literals.first().is_some_and(is_own)).collect()
@@ -184,9 +181,12 @@ pub fn run(checker: &Checker) {
     }
     let steps = policy.tests.iter().flat_map(|test| &test.steps);
     for (_, step) in steps {
-        if let TestStep::Role(role) = step {
-            known.entry(NameKind::Role).or_default().insert(role.clone());
-        }
+        let (kind, name) = match step {
+            TestStep::Role(name) => (NameKind::Role, name),
+            TestStep::Label(name) => (NameKind::Label, name),
+            _ => continue,
+        };
+        known.entry(kind).or_default().insert(name.clone());
     }
 
     // Numbered names are no typos for one another.

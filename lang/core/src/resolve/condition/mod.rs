@@ -30,6 +30,8 @@ use crate::policy::{
 use crate::policy::{Binder, binding};
 use crate::region::{Field, Point};
 
+const ASSERT_OF_REQUESTS: &str = "to say which requests are denied, write `assert never … if …`";
+
 /// The state of lowering one condition.
 struct Lowering<'r, 'a> {
     resolver: &'r mut Resolver<'a>,
@@ -111,6 +113,43 @@ impl<'a> Resolver<'a> {
         self.escape_patterns(&mut condition)?;
         condition.uses.typed_tests = self.typed_tests(&condition.literals, selector, &tools);
         Some((Some(condition), because?))
+    }
+
+    /// Lowers the condition of an invariant, which has no request to read.
+    pub(super) fn invariant(&mut self, syntax: &ast::Literal) -> Option<Condition> {
+        let mut lowering = self.lowering();
+        lowering.enter(names::in_literal(syntax))?;
+        let literals = lowering.conjunction(syntax)?;
+        let bound = lowering.check_bound(&literals, &[]);
+        let mut condition = Condition { literals, variable_count: lowering.variables.len(), uses: lowering.uses };
+        self.check_reads_no_request(&condition.uses).and(bound)?;
+        types::check(self, &condition, &[])?;
+        self.escape_patterns(&mut condition)?;
+        Some(condition)
+    }
+
+    fn check_reads_no_request(&mut self, uses: &Uses) -> Option<()> {
+        let inputs = uses.inputs.iter().filter(|(input, _)| **input != Input::Now).map(|(input, span)| {
+            let help = match input {
+                Input::Args => "take the arguments of a call from history, as in `called(_, \"refund\", A)`",
+                Input::Agent => "take the agent of an event from history, as in `author(E, Agent)`",
+                _ => ASSERT_OF_REQUESTS,
+            };
+            (input.to_string(), *span, help)
+        });
+        let relations = uses.request_relations.iter().map(|(relation, span)| {
+            let help = match relation {
+                Builtin::Tainted => "take the labels of an event from history, as in `labeled(E, \"private\")`",
+                Builtin::Parent | Builtin::Ancestor => "relate two events of history, as in `edge(A, B)` or `A < B`",
+                _ => ASSERT_OF_REQUESTS,
+            };
+            (relation.to_string(), *span, help)
+        });
+        let report = |(name, span, help)| {
+            let message = format!("this reads `{name}`, which belongs to a request, and an invariant has none");
+            self.report::<()>(Diagnostic::new(Code::Misplaced, span, message).help(help))
+        };
+        every(inputs.chain(relations).map(report)).map(drop)
     }
 
     pub(super) fn clause(&mut self, head: &[ast::Expr], body: &ast::Literal) -> Option<LoweredClause> {
@@ -349,6 +388,11 @@ impl Lowering<'_, '_> {
         }
         self.uses.can_fail |= columns.iter().any(|column| column.kind().is_none());
         self.uses.reads_history |= defined.is_none();
+        if let RelationRef::Builtin(builtin) = relation
+            && builtin.describes_request()
+        {
+            self.uses.request_relations.entry(builtin).or_insert(span);
+        }
         match relation {
             RelationRef::Defined(index) => self.uses.absorb(&resolver.relations[index].uses, span),
             RelationRef::Builtin(Builtin::Labeled | Builtin::Tainted) => {
@@ -461,6 +505,9 @@ impl Uses {
     pub(super) fn absorb(&mut self, other: &Uses, span: Span) {
         for input in other.inputs.keys() {
             self.inputs.entry(*input).or_insert(span);
+        }
+        for relation in other.request_relations.keys() {
+            self.request_relations.entry(*relation).or_insert(span);
         }
         for (field, span) in &other.fields {
             self.fields.entry(field.clone()).or_insert(*span);
