@@ -189,6 +189,14 @@ fn completion_offers_what_fits_at_the_cursor() {
         ("approval a { ‸ }", "quorum", "memory"),
         ("test \"a\" {\n  ‸\n}", "expect", "allow"),
         ("test \"a\" { expect deny call ‸", "refund", "read"),
+        ("test \"a\" { given ‸", "result", "allow"),
+        ("test \"a\" { given result of ‸", "call", "read"),
+        ("test \"a\" { given label \"‸", "secret", "refund"),
+        ("assert ‸", "invariant", "read"),
+        ("assert possible ‸", "call", "allow"),
+        ("assert invariant ‸", "called", "tainted"),
+        ("assert invariant happened(_, Then), Then < ‸", "now", "args"),
+        ("assert invariant happened(_, Then), now > ‸", "Then", "agent"),
         ("waive ‸", "near-miss", "dead-allow"),
     ] {
         let labels = editor.type_in(&format!("import \"./names.pol\"\n{text}")).act(json!(["completions"]));

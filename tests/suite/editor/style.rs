@@ -32,6 +32,29 @@ test "a" { expect deny syscall socket(1 | 2, 3)  given call t {"a": [1, {}]} ret
 }
 
 #[test]
+fn assertions_and_steps_on_history_are_laid_out_like_the_rest() {
+    formats(
+        r#"assert  invariant not(p(X),q(X)),
+sum N{p(N)}<=9
+because "x"
+assert possible  call t if(p(1)or q(1))
+test "a"{
+given  label"l"
+given result  of call t{ "a":1 }fails"no"
+}"#,
+        r#"assert invariant not (p(X), q(X)),
+  sum N { p(N) } <= 9
+  because "x"
+assert possible call t if (p(1) or q(1))
+test "a" {
+  given label "l"
+  given result of call t {"a": 1} fails "no"
+}
+"#,
+    );
+}
+
+#[test]
 fn lines_are_indented_and_blank_ones_thinned() {
     formats(
         "\n\n\ttask a\n  {\n\n\t\tlet l = [\n\"a\", \t\n# more\n\"b\"\n    ]\n\n\n\n# why\ndeny call t\nif p(X),\n(q(X)\nor r(X))\n\

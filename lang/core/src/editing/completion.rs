@@ -9,7 +9,7 @@ use polc_syntax::source::Span;
 use polc_syntax::text::{self, Word, quote};
 use polc_syntax::{Next, Slot};
 
-use super::{Declaration, Kind, Symbols, kind_of_argument, last_two, placeholder_at};
+use super::{Declaration, Kind, Symbols, is_invariant, kind_of_argument, last_two, placeholder_at};
 use crate::policy::BUILT_IN_LABELS;
 use crate::policy::{
     Aggregator, ArgumentType, Builtin, Expected, Function, Input, Isolation, Period, SecretSource, TargetName, Verb,
@@ -120,6 +120,7 @@ impl<'s> Offer<'s> {
         }
         match kind_of_argument(self.before) {
             _ if previous == "import" => self.words(Kind::File, stdlib::FILES.iter().map(|(name, _)| name)),
+            _ if last_two(self.before) == ("given", "label") => self.labels(),
             Some(Kind::Label) => self.labels(),
             Some(kind) => self.declared(kind),
             None if self.takes_target(next) && self.verb() == Some(Verb::Call) => self.declared(Kind::Tool),
@@ -156,6 +157,7 @@ impl<'s> Offer<'s> {
             _ if has(Slot::Condition) || has(Slot::Value) => self.values(),
             ("", "label") | ("never", "flow") => self.labels(),
             (_, "to") if self.before.iter().any(|token| token.text == "flow") => self.labels(),
+            ("result", "of") => self.words(Kind::Keyword, [Verb::Call]),
             ("", "waive") => self.words(Kind::Constant, Code::warnings()),
             ("waive", "gap") => self.words(Kind::Constant, TargetName::ALL),
             ("", "expect") => self.words(Kind::Keyword, Expected::ALL),
@@ -196,9 +198,14 @@ impl<'s> Offer<'s> {
         self.declared(Kind::Let);
         self.params();
         self.declared(Kind::Relation);
-        self.words(Kind::Relation, Builtin::ALL);
-        let is_there = |input: &&Input| owner_of(**input).zip(verb).is_none_or(|(owner, verb)| owner == verb);
-        self.words(Kind::Keyword, Input::ALL.iter().filter(is_there));
+        if is_invariant(self.before) {
+            self.words(Kind::Relation, Builtin::ALL.iter().filter(|relation| !relation.describes_request()));
+            self.words(Kind::Keyword, [Input::Now]);
+        } else {
+            self.words(Kind::Relation, Builtin::ALL);
+            let is_there = |input: &&Input| owner_of(**input).zip(verb).is_none_or(|(owner, verb)| owner == verb);
+            self.words(Kind::Keyword, Input::ALL.iter().filter(is_there));
+        }
         self.words(Kind::Function, Function::words().chain(Aggregator::words()));
         self.words(Kind::Keyword, ["not", "has", "true", "false", "null"]);
         if verb == Some(Verb::Syscall) {
@@ -207,7 +214,8 @@ impl<'s> Offer<'s> {
     }
 
     fn variables(&mut self) {
-        let condition = self.whole.iter().position(|token| matches!(token.text, "if" | "unless" | "rule"));
+        let keyword = self.whole.iter().position(|token| matches!(token.text, "if" | "unless" | "rule"));
+        let condition = if is_invariant(self.whole) { Some(0) } else { keyword };
         let pairs = self.whole[condition.unwrap_or(self.whole.len())..].windows(2);
         let variables = pairs.filter(|pair| pair[0].text != "." && is_variable(pair[1].text));
         self.words(Kind::Variable, variables.map(|pair| pair[1].text));

@@ -3,7 +3,10 @@
 use polc_syntax::scan::{self, Token};
 use polc_syntax::source::{Origin, Span};
 
-use super::{Declaration, Kind, Symbols, are_one_tool, kind_of_argument, last_two, name_in, placeholder_at, span_of};
+use super::{
+    Declaration, Kind, Symbols, are_one_tool, is_invariant, kind_of_argument, last_two, name_in, placeholder_at,
+    span_of,
+};
 use crate::resolve::is_variable;
 
 impl Symbols {
@@ -38,7 +41,7 @@ impl Symbols {
         }
         let (name, next) = (name_in(token)?, tokens.get(index + 1).map_or("", |next| next.text));
         let has = |words: &[&str]| before.iter().any(|token| words.contains(&token.text));
-        let is_in_condition = has(&["if", "unless", "does", "rule", "fact"]);
+        let is_in_condition = has(&["if", "unless", "does", "rule", "fact"]) || is_invariant(before);
         Some(match last_two(before) {
             ("", "import") | ("assert", "within") => {
                 let file = self.sources.file(cursor.file).references.get(&name)?;
@@ -48,7 +51,7 @@ impl Symbols {
             (_, "." | "because" | "") => Vec::new(),
             ("", "task") => declarations(&[Kind::Task], &name),
             ("", "tool") => declarations(&[Kind::Tool], &name),
-            ("", "label") | (_, "flow") => declarations(&[Kind::Label], &name),
+            ("" | "given", "label") | (_, "flow") => declarations(&[Kind::Label], &name),
             (_, "to") if has(&["flow"]) => declarations(&[Kind::Label], &name),
             (_, "by" | "approval") if self.declared(Kind::Approval).any(|it| it.name == name) => {
                 declarations(&[Kind::Approval], &name)

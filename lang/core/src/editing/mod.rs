@@ -187,3 +187,8 @@ fn placeholder_at(string: &str, offset: usize) -> Option<(&str, usize)> {
     let end = string[offset..].find(is_boundary).map_or(string.len(), |length| offset + length);
     (!string[open..offset].contains('}')).then(|| (&string[start..end], start))
 }
+
+/// Whether these are the first tokens of an invariant, whose condition follows no `if`.
+fn is_invariant(tokens: &[Token]) -> bool {
+    matches!(tokens, [first, second, ..] if (first.text, second.text) == ("assert", "invariant"))
+}
