@@ -225,6 +225,8 @@ fn definitions_are_found_across_files_even_in_a_broken_policy() {
         ("deny call refund if tainted(\"‸secret\")", "names.pol", &["secret read"]),
         ("ask call refund by ‸finance", "names.pol", &["finance {"]),
         ("task a { deny call refund if role(Who), vip(‸Who) }", "policy.pol", &["Who), vip"]),
+        ("assert invariant not (approved(_, _, Who), ‸vip(Who))", "names.pol", &["vip(\"ana\")", "vip(Who)"]),
+        ("test \"a\" { given label \"‸secret\" }", "names.pol", &["secret read"]),
         ("task re‸view {}", "policy.pol", &["review {"]),
     ] {
         let found = editor.type_in(&format!("allow\nimport \"./names.pol\"\n{text}")).act(json!(["definitions"]));
