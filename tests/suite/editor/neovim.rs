@@ -189,6 +189,14 @@ fn completion_offers_what_fits_at_the_cursor() {
         ("approval a { ‸ }", "quorum", "memory"),
         ("test \"a\" {\n  ‸\n}", "expect", "allow"),
         ("test \"a\" { expect deny call ‸", "refund", "read"),
+        ("test \"a\" { given ‸", "result", "allow"),
+        ("test \"a\" { given result of ‸", "call", "read"),
+        ("test \"a\" { given label \"‸", "secret", "refund"),
+        ("assert ‸", "invariant", "read"),
+        ("assert possible ‸", "call", "allow"),
+        ("assert invariant ‸", "called", "tainted"),
+        ("assert invariant happened(_, Then), Then < ‸", "now", "args"),
+        ("assert invariant happened(_, Then), now > ‸", "Then", "agent"),
         ("waive ‸", "near-miss", "dead-allow"),
     ] {
         let labels = editor.type_in(&format!("import \"./names.pol\"\n{text}")).act(json!(["completions"]));
@@ -217,6 +225,8 @@ fn definitions_are_found_across_files_even_in_a_broken_policy() {
         ("deny call refund if tainted(\"‸secret\")", "names.pol", &["secret read"]),
         ("ask call refund by ‸finance", "names.pol", &["finance {"]),
         ("task a { deny call refund if role(Who), vip(‸Who) }", "policy.pol", &["Who), vip"]),
+        ("assert invariant not (approved(_, _, Who), ‸vip(Who))", "names.pol", &["vip(\"ana\")", "vip(Who)"]),
+        ("test \"a\" { given label \"‸secret\" }", "names.pol", &["secret read"]),
         ("task re‸view {}", "policy.pol", &["review {"]),
     ] {
         let found = editor.type_in(&format!("allow\nimport \"./names.pol\"\n{text}")).act(json!(["definitions"]));
