@@ -2,16 +2,15 @@
 
 use polc_core::index::Index;
 use polc_core::pattern::Language;
-use polc_core::policy::{ArgumentType, Does, Effect, Input, Pattern, PatternKind, Selector, Tool, ToolId, Verb};
+use polc_core::policy::{ArgumentType, Does, Effect, Expr, Pattern, PatternKind, Selector, Tool, ToolId, Verb};
 use polc_core::region::{Atom, Field, Point, Region, Set};
-use polc_core::request::Request;
-use polc_syntax::value::Value;
+use polc_syntax::source::Span;
 
-use super::lower::Lowering;
+use super::encode::{Computed, Encoder};
 use super::model::Model;
-use super::predicate::Quantified;
-use super::predicate::{Formula, Predicate, Slot, Sort};
-use super::term::{self, Head, Term};
+use super::predicate::{Formula, Predicate, Quantified};
+use super::term::{Attribute, Domain, Kinds, Op, Optionals, Reading, Sort, Term};
+use super::translation::Subject;
 use super::view::View;
 
 fn is_named(names: &Language) -> Formula {
@@ -50,45 +49,55 @@ impl<'a> Model<'a> {
         Formula::all(tools.map(|tool| is_named(&tool.names).negated().or(&needs(tool))))
     }
 
+    fn optionals(&self, tools: impl IntoIterator<Item = ToolId>) -> Optionals {
+        let tools = std::collections::BTreeSet::from_iter(tools).into_iter().map(|tool| &self.policy.tools[tool]);
+        let of_tool = |tool: &'a Tool| {
+            tool.parameters.iter().filter(|it| it.takes_null_for_absent()).map(|it| (it.name.clone(), tool.names.clone()))
+        };
+        tools.flat_map(of_tool).collect()
+    }
+
+    /// The arguments for which `null` means absent, in the calls that these patterns may match.
+    pub(super) fn optionals_near(&self, patterns: &[Pattern]) -> Optionals {
+        self.optionals(patterns.iter().flat_map(|pattern| self.declarations(Some(pattern))))
+    }
+
+    /// The same for the calls of one tool, or of any.
+    pub(super) fn optionals_of(&self, tool: Option<&str>) -> Optionals {
+        let Some(tool) = tool else { return self.optionals.get_or_init(|| self.optionals(self.policy.tools.keys())).clone() };
+        let names = PatternKind::Texts(Field::Name, Language::literal(tool));
+        self.optionals_near(&[Pattern::new(Span::default(), tool.to_owned(), names)])
+    }
+
     /// A call near the pattern fits its declarations. True for any other verb.
     pub fn fits(&self, verb: Verb, near: Option<&Pattern>) -> Formula {
         self.each_declaration(verb, near, |tool| {
+            let (sent, optionals) = (Term::this().attribute(Attribute::Arguments), self.optionals_near(&[tool.pattern()]));
+            let arguments = Term::this().arguments(&optionals);
             let parameters = tool.parameters.iter().map(|parameter| {
-                let slot = Slot::argument(&parameter.name);
-                let omitted = if parameter.is_optional { slot.is_present().negated() } else { Formula::FALSE };
-                omitted.or(&has_type(&slot, &parameter.argument_type))
+                let name = Term::text(&parameter.name);
+                let (is_given, fits) = (arguments.has(&name), has_type(&sent.field(&name), &parameter.argument_type));
+                if parameter.is_optional { is_given.implies(&fits) } else { is_given.and(&fits) }
             });
-            let fits = self.as_sent(&Formula::all(parameters), Some(&[tool.pattern()]));
-            if tool.is_open { fits } else { fits.and(&self.has_no_others(tool)) }
+            let has_others = Term::some(Domain::Keys, &sent, |key| {
+                let is_declared = Term::any(tool.parameters.iter().map(|it| key.equals(&Term::text(&it.name))));
+                let is_left = if optionals.is_empty() { Term::truth(true) } else { arguments.has(key) };
+                Term::all([Term::truth(!tool.is_open), is_left, is_declared.not()])
+            });
+            Term::all(parameters).without(&has_others).as_formula()
         })
-    }
-
-    /// A call has only the arguments of this declaration, once those are gone that another takes for absent.
-    fn has_no_others(&self, tool: &Tool) -> Formula {
-        let targets = [tool.pattern()];
-        let near =
-            self.declarations(Some(&targets[0])).into_iter().flat_map(|other| &self.policy.tools[other].parameters);
-        let others = near.filter(|it| it.takes_null_for_absent() && tool.parameter(&it.name).is_none());
-        let are_absent = Formula::all(others.clone().map(|it| Slot::argument(&it.name).is_present().negated()));
-        let names = tool.parameters.iter().chain(others).map(|parameter| parameter.name.clone()).collect();
-        Formula::Atom(Predicate::OnlyArguments(names)).and(&self.as_sent(&are_absent, Some(&targets)))
     }
 
     /// That a call has this argument.
     pub fn has_argument(&self, name: &str) -> Formula {
-        self.as_sent(&Slot::argument(name).is_present(), None)
+        Term::this().arguments(&self.optionals_of(None)).has(&Term::text(name)).as_formula()
     }
 
-    /// Whether more than an argument's presence bears on the formula.
+    /// Whether more than an argument's presence and kind bears on the formula.
     pub fn tests_value_of(&self, formula: &Formula, name: &str) -> bool {
-        let argument = Slot::argument(name);
-        let is_test = |atom: &&Predicate| {
-            atom.slot().is_some_and(|slot| slot.steps.starts_with(&argument.steps))
-                && !matches!(atom, Predicate::Is(..))
-        };
-        let mut is_read = |term: &Term| Slot::of(term).as_ref() == Some(&argument);
-        formula.facts().iter().any(is_test)
-            || self.unknowns_in(formula).iter().any(|term| self.vocabulary.reaches(term, &mut is_read))
+        let argument = Term::this().attribute(Attribute::Arguments).field(&Term::text(name));
+        let is_test = |term: &Term| term.args.contains(&argument) && !matches!(term.op, Op::Is(_));
+        formula.terms().any(|term| term.subterms(|_| true).iter().any(is_test))
     }
 
     /// The whole answer to a request near the pattern is this one or looser.
@@ -123,23 +132,39 @@ impl<'a> Model<'a> {
     }
 
     fn does(&self, tool: &Tool, does: &Does, effect: Effect) -> Formula {
-        self.of_declared_effect(tool, does, &self.view(does.verb, None).at_most(effect)).unwrap_or_else(|| {
-            let (target, method) = (term::expression(&does.target), does.method.as_ref().map(term::expression));
-            // Neither the request that the effect makes is known, nor whether its answer is the same in another policy.
-            let identity = Value::text(&format!("{} {}", does.verb, self.policy.serial));
-            let parts = [Term::Constant(identity), target].into_iter().chain(method);
-            let unknown = Lowering::new(&self.term_builder, true).unknown(&[Term::node(Head::List, parts)]);
-            if effect == Effect::Allow { unknown.yes } else { unknown.yes.or(&unknown.no) }
-        })
+        let refused = self.view(does.verb, None).at_most(effect).negated();
+        let (is_computed, is_refused) = self.of_declared_effect(tool, does, &refused);
+        is_computed.without(&is_refused).as_formula()
     }
 
-    /// The calls for which a formula holds of what they do. `None` if that is computed.
-    fn of_declared_effect(&self, tool: &Tool, does: &Does, requests: &Formula) -> Option<Formula> {
-        let mut requests = self.in_block_of(tool, requests);
-        if let Some(method) = &does.method {
-            requests = with_method(&requests, &term::expression(method))?;
-        }
-        self.of_operand(&requests, does.verb, &term::expression(&does.target))
+    /// Whether a call's requests can be computed from its arguments, and whether a formula holds of one of them.
+    fn of_declared_effect(&self, tool: &Tool, does: &Does, requests: &Formula) -> (Term, Term) {
+        let encoder = Encoder::new(self, &self.optionals_near(&[tool.pattern()]), Term::truth(true), Term::this());
+        let (target, reading) = (encoder.value(&does.target, &[]), Reading::new(does.verb, &self.anchors));
+        let unknown_program = Point::default().with_text(Field::Program, "");
+        let requests = (self.in_block_of(tool, requests))
+            .assume(|it| if let Predicate::Field(atom) = it { unknown_program.decides(atom) } else { None });
+        let operand = |item: &Term| match does.verb {
+            Verb::Listen if item.may_be(Kinds::NUMBER) => item.is(Kinds::NUMBER).select(&spelt("port", item), item),
+            _ => item.clone(),
+        };
+        let holds = |method: Option<&Term>| {
+            some_item(&target.value, |it| {
+                Subject::Operand { reading: reading.clone(), text: &operand(it), method }.term_of(&requests)
+            })
+        };
+        let is_malformed = |it: &Term| operand(it).is(Kinds::TEXT).and(&operand(it).is_operand(&reading)).not();
+        let is_computed = target.is_defined.without(&some_item(&target.value, is_malformed));
+        let Some(Computed { value: methods, is_defined }) = does.method.as_ref().map(|it: &Expr| encoder.value(it, &[])) else {
+            return (is_computed, holds(None));
+        };
+        let upper = |it: &Term| it.as_text().map_or_else(|| spelt("method", it), |it| Term::text(&it.to_ascii_uppercase()));
+        let is_method = |it: &Term| match it.as_text() {
+            Some(_) => Term::truth(true),
+            None => it.is(Kinds::TEXT).and(&Term::unknown(&"is a method".into(), Sort::Bool, [it.clone()])),
+        };
+        let has_methods = some_item(&methods, |_| Term::truth(true)).without(&some_item(&methods, |it| is_method(it).not()));
+        (Term::all([is_computed, is_defined, has_methods]), some_item(&methods, |method| holds(Some(&upper(method)))))
     }
 
     fn declared_effects(&self, near: Option<&Pattern>) -> Vec<(&'a Tool, &'a Does)> {
@@ -150,10 +175,7 @@ impl<'a> Model<'a> {
     /// The calls by which a declared effect may carry a label, if there can be any.
     fn marked_effect(&self, label: &str, (tool, does): (&Tool, &Does)) -> Option<Formula> {
         let requests = Some(self.marked(label, does.verb, None)).filter(|marked| *marked != Formula::FALSE)?;
-        let has_none = |slot: Slot| slot.is(&[Sort::List]).without(&slot.child(None).is_present());
-        let is_idle = Formula::any(Slot::of(&term::expression(&does.target)).map(has_none));
-        let calls = self.of_declared_effect(tool, does, &requests).unwrap_or(Formula::TRUE);
-        Some(is_named(&tool.names).and(&calls).without(&is_idle))
+        Some(is_named(&tool.names).and(&self.of_declared_effect(tool, does, &requests).1.as_formula()))
     }
 
     /// The calls near a pattern that may have the tool make a request with this label. A command may make any.
@@ -188,32 +210,6 @@ impl<'a> Model<'a> {
             _ => None,
         })
     }
-
-    /// Turns a formula on requests of a verb into one on the argument, or the constant, that is their operand.
-    fn of_operand(&self, answer: &Formula, verb: Verb, target: &Term) -> Option<Formula> {
-        if let Some(text) = target.as_text().filter(|_| !matches!(verb, Verb::Run | Verb::Http)) {
-            let Ok(request) = Request::simple(verb, text, &self.policy.anchors) else { return Some(Formula::FALSE) };
-            let point = request.point();
-            return Some(answer.substitute(&mut |predicate| match predicate {
-                Predicate::Field(atom) => Formula::Const(point.decides(atom) == Some(true)),
-                other => of_the_call(other),
-            }));
-        }
-        let slot = Slot::of(target).filter(|_| verb != Verb::Listen)?;
-        let unknown_program = Point::default().with_text(Field::Program, "");
-        let one = |slot: &Slot| {
-            let derived = answer.substitute(&mut |predicate| match predicate {
-                Predicate::Field(atom) => {
-                    unknown_program.decides(atom).map_or_else(|| slot.derived(verb, predicate.clone()), Formula::Const)
-                }
-                Predicate::Exists(_) => slot.derived(verb, predicate.clone()),
-                other => of_the_call(other),
-            });
-            slot.is(&[Sort::Text]).without(&slot.malformed(verb)).and(&derived)
-        };
-        let item = slot.child(None);
-        Some(one(&slot).or(&slot.is(&[Sort::List]).and(&item.is_present().negated().or(&one(&item)))))
-    }
 }
 
 /// While a `does` is worked out, `Field` speaks of the request that it makes. This stands for the call's own name.
@@ -221,43 +217,30 @@ fn is_called(names: &Language) -> Formula {
     Formula::Atom(Predicate::Launched(Atom { field: Field::Name, set: Set::Texts(names.clone()) }))
 }
 
-fn of_the_call(predicate: &Predicate) -> Formula {
-    Formula::Atom(if let Predicate::Launched(atom) = predicate {
-        Predicate::Field(atom.clone())
-    } else {
-        predicate.clone()
-    })
-}
-
-fn with_method(answer: &Formula, method: &Term) -> Option<Formula> {
-    let point = Point::default().with_text(Field::Method, &method.as_text()?.to_ascii_uppercase());
-    Some(answer.rewritten(&mut |predicate| {
-        if let Predicate::Field(atom) = predicate { point.decides(atom).map(Formula::Const) } else { None }
-    }))
-}
-
-fn has_type(slot: &Slot, argument_type: &ArgumentType) -> Formula {
-    match argument_type {
-        ArgumentType::String => slot.is(&[Sort::Text]),
-        ArgumentType::Int => slot.is(&[Sort::Number]).and(&Formula::Atom(Predicate::Whole(slot.clone()))),
-        ArgumentType::Number => slot.is(&[Sort::Number]),
-        ArgumentType::Bool => slot.is(&[Sort::False, Sort::True]),
-        ArgumentType::Json => slot.is_present(),
-        ArgumentType::Choice(choices) => slot
-            .is(&[Sort::Text])
-            .and(&Formula::any(choices.iter().map(|choice| slot.text_in(&Language::literal(choice))))),
-        ArgumentType::List(item_type) => {
-            let item = slot.child(None);
-            slot.is(&[Sort::List]).and(&item.is_present().negated().or(&has_type(&item, item_type)))
-        }
+/// That a test holds of a value, or of some item if it is a list.
+fn some_item(value: &Term, test: impl Fn(&Term) -> Term) -> Term {
+    match value.items() {
+        Some(items) => Term::any(items.iter().map(test)),
+        None if !value.may_be(Kinds::LIST) => test(value),
+        None => value.is(Kinds::LIST).select(&Term::some(Domain::Positions, value, |at| test(&value.item(at))), &test(value)),
     }
 }
 
-/// The value of `args` at a slot.
-pub(crate) fn value_at<'v>(arguments: &'v Value, slot: &Slot) -> Option<&'v Value> {
-    let step = |value: &'v Value, step: &Option<std::rc::Rc<str>>| match (value, step) {
-        (Value::List(items), None) => items.first(),
-        (_, name) => value.field(name.as_deref()?),
-    };
-    slot.steps.iter().try_fold(arguments, step).filter(|_| slot.root == super::predicate::Root::Input(Input::Args))
+/// A part of a request, as the request spells it.
+fn spelt(part: &str, value: &Term) -> Term {
+    Term::unknown(&part.into(), Sort::Value(Kinds::TEXT), [value.clone()])
+}
+
+fn has_type(value: &Term, argument_type: &ArgumentType) -> Term {
+    match argument_type {
+        ArgumentType::String => value.is(Kinds::TEXT),
+        ArgumentType::Int => value.is(Kinds::NUMBER).and(&value.magnitude().is_whole()),
+        ArgumentType::Number => value.is(Kinds::NUMBER),
+        ArgumentType::Bool => value.is(Kinds::BOOL),
+        ArgumentType::Json => Term::truth(true),
+        ArgumentType::Choice(choices) => Term::any(choices.iter().map(|choice| value.equals(&Term::text(choice)))),
+        ArgumentType::List(item_type) => {
+            value.is(Kinds::LIST).without(&Term::some(Domain::Positions, value, |at| has_type(&value.item(at), item_type).not()))
+        }
+    }
 }

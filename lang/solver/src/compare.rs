@@ -8,7 +8,6 @@ use polc_syntax::text::Word;
 
 use super::model::Model;
 use super::predicate::Formula;
-use super::term;
 use super::view::{Part, View};
 use super::witness::{SearchResult, Witness};
 
@@ -20,7 +19,7 @@ pub struct Excess<'a> {
 }
 
 impl<'a> Model<'a> {
-    /// One for each pattern of a grant that goes beyond the other policy, in the scopes given. Both share a vocabulary.
+    /// One for each pattern of a grant that goes beyond the other policy, in the scopes given.
     /// The other's limits are left to the caller.
     pub fn beyond(&self, other: &Model, scopes: &Formula) -> Vec<Excess<'a>> {
         let mut found: Vec<Excess> = Vec::new();
@@ -93,6 +92,6 @@ impl<'a> Model<'a> {
     }
 }
 
-fn shape(does: &Does) -> (Verb, Option<term::Term>, term::Term) {
-    (does.verb, does.method.as_ref().map(term::expression), term::expression(&does.target))
+fn shape(does: &Does) -> (Verb, String) {
+    (does.verb, format!("{:?}", (&does.method, &does.target)))
 }

@@ -1,52 +1,80 @@
-//! When the guard of a statement holds, for the requests of one verb.
-
-use std::collections::HashMap;
+//! When the guard of a statement holds, and when a limit is reached, for the requests of one verb.
 
 use polc_core::linux;
-use polc_core::policy::{Condition, Input, Literal, LiteralKind, Selector, Verb};
+use polc_core::policy::{Amount, Condition, Input, Limit, Literal, LiteralKind, Selector, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Field, OverBudget, Point, Region};
 use polc_syntax::source::Span;
-use polc_syntax::value::Value;
+use polc_syntax::value::Number;
 
-use super::lower::Lowering;
+use super::blame::Suspects;
+use super::encode::Encoder;
 use super::model::Model;
-use super::predicate::Quantified;
 use super::predicate::{Formula, Truth};
-use super::term::{Head, Term};
+use super::term::{Attribute, Binder, Domain, EventType, Relation, Sort, Term};
+use super::translation::term_of;
 
-impl Model<'_> {
+impl<'a> Model<'a> {
     /// `permits` is whether the statement loosens, as a grant does: it then needs every value of a repeated query name
     /// to fit, where a restriction needs one.
     pub fn guard(&self, selector: &Selector, condition: Option<&Condition>, verb: Verb, permits: bool) -> Truth {
         let Some(condition) = condition else { return Truth::TRUE };
-        let term = self.term_builder.conjunction(&condition.literals);
-        let lowering = || Lowering::new(&self.term_builder, condition.uses.can_fail);
         let reads = |input| condition.uses.inputs.contains_key(&input);
+        let encoded = |query: &Term| {
+            let (optionals, is_declared) = match reads(Input::Args) {
+                true => (self.optionals_near(&selector.patterns), term_of(&self.declared(selector))),
+                false => ([].into(), Term::truth(true)),
+            };
+            Encoder::new(self, &optionals, is_declared, query.clone()).condition(condition)
+        };
+        let as_formulas = |truth: Truth<Term>| {
+            let suspects = Suspects::of(self.policy, condition);
+            truth.map(|term| term.with_suspects(&suspects))
+        };
         if condition.uses.inputs.keys().any(|input| input.syscall_argument().is_some()) {
-            return of_syscalls(selector, condition, || lowering().unknown(term.parts()));
-        }
-        let mut truth = lowering().conjunction(term.parts());
-        if reads(Input::Args) {
-            truth = self.truth_as_sent(&truth, Some(&selector.patterns));
-            let declared = self.declared(selector);
-            if declared != Formula::TRUE {
-                // Reading the arguments of a tool that is not declared is an error. A helper rule may hide the read.
-                let marked = Term::node(Head::Set, [term, Term::Constant(Value::Null)]);
-                let no = Lowering::new(&self.term_builder, true).unknown(&[marked]);
-                let is_one_test =
-                    matches!(&condition.literals[..], [only] if only.parts().is_empty() && !is_relation(only));
-                return truth.or_else(&declared, if is_one_test { &Truth::ERROR } else { &no });
-            }
+            return of_syscalls(selector, condition, || as_formulas(encoded(&Term::this())));
         }
         match (reads(Input::Query), verb, permits) {
-            (false, ..) => truth,
-            (_, Verb::Http, true) => Truth { yes: truth.yes.negated().exists().negated(), no: truth.no.exists() },
-            (_, Verb::Http, false) => Truth { yes: truth.yes.exists(), no: truth.no.negated().exists().negated() },
+            (false, ..) => as_formulas(encoded(&Term::this())),
+            (_, Verb::Http, true) => as_formulas(for_some_query(condition, |it| encoded(it).negated()).negated()),
+            (_, Verb::Http, false) => as_formulas(for_some_query(condition, encoded)),
             // A raw connection could carry any query.
             (.., true) => Truth::FALSE,
             (.., false) => Truth::TRUE,
         }
+    }
+
+    /// A condition that reads nothing of a request but its time.
+    pub(crate) fn on_history(&self, condition: &Condition) -> Truth<Term> {
+        Encoder::new(self, &[].into(), Term::truth(false), Term::this()).condition(condition)
+    }
+
+    pub(crate) fn is_past(&self, limit: &Limit, verb: Verb) -> Truth {
+        let is_past = match limit.amount {
+            _ if limit.selector.is_raw(verb) => Formula::TRUE,
+            Amount::Bytes(_) => Formula::FALSE,
+            Amount::Requests(most) => Term::real(most).at_most(&self.counted(limit)).as_formula(),
+        };
+        Truth { no: is_past.negated(), yes: is_past }
+    }
+
+    /// How many requests a limit has counted within its period.
+    fn counted(&self, limit: &Limit) -> Term {
+        let (selector, block) = (&limit.selector, self.block(limit.block));
+        let is_matched = |verb: &Verb| {
+            Term::this().has_type(EventType::Request(*verb)).and(&term_of(&block.and(&Formula::of(selector.region(*verb)))))
+        };
+        let event = Binder::new(Domain::Earlier, &Term::this());
+        let age = Term::this().time().minus(&event.variable.time());
+        let is_recent = limit.period.seconds().map_or(Term::truth(true), |seconds| age.below(&Term::real(seconds)));
+        let is_counted = Term::any(selector.verbs.iter().map(is_matched)).at(&event.variable).and(&is_recent);
+        let events = event.sum(&is_counted, &Term::real(Number::ONE));
+        if selector.verbs == [Verb::Call] {
+            return events;
+        }
+        // Any other request may also be a part of a call or of a command line.
+        let name = format!("parts {:?}", (&block, &selector.verbs, selector.region(selector.verbs[0]), limit.period));
+        events.plus(&Term::unknown(&name.into(), Sort::Value(crate::term::Kinds::LIST), [Term::this()]).length())
     }
 
     /// The parts of a condition that no request within `context` and no history can make true: all of it, or a group of
@@ -58,12 +86,14 @@ impl Model<'_> {
         may_be_off: bool,
         is_unasked: bool,
     ) -> Result<Vec<Option<Span>>, OverBudget> {
-        let can_hold = |literals| match self.loosely(literals) {
-            Formula::Const(false) => Ok(may_be_off),
-            holds => self.is_possible(&context.and(&holds), None),
+        let can_hold = |literals: &[Literal]| {
+            let mut encoder = Encoder::new(self, &[].into(), Term::truth(true), Term::this());
+            match encoder.for_some_values(literals, condition.variable_count).as_formula() {
+                Formula::Const(false) => Ok(may_be_off),
+                holds => self.is_possible(&context.and(&holds), None),
+            }
         };
-        // With no variable, this asks what the caller has asked of the guard.
-        if (is_unasked || condition.variable_count > 0) && !can_hold(&condition.literals)? {
+        if is_unasked && !can_hold(&condition.literals)? {
             return Ok(vec![None]);
         }
         let mut found = Vec::new();
@@ -77,41 +107,21 @@ impl Model<'_> {
         }
         Ok(found)
     }
-
-    /// Holds at least whenever the literals do. Each variable becomes a value of its own, so that tests on it can clash.
-    fn loosely(&self, literals: &[Literal]) -> Formula {
-        let free: HashMap<usize, Term> =
-            literals.iter().flat_map(Literal::variables).map(|variable| (variable, Term::Free(variable))).collect();
-        let term = self.term_builder.conjunction(literals);
-        let [tied, loose] = [term.clone(), term.with_variables(&free)]
-            .map(|term| Lowering::new(&self.term_builder, true).conjunction(term.parts()).yes);
-        if free.is_empty() { tied } else { tied.and(&loose) }
-    }
-
-    /// Whether a condition tests the result of a call that its request names, or a field of some result.
-    pub fn reads_a_lookup(&self, condition: &Condition) -> bool {
-        let mut is_lookup = |term: &Term| {
-            let is_used = |variable: usize| term.variables().filter(|other| *other == variable).count() > 1;
-            let results = term.descendants().filter_map(|part| match (part.head()?, part.parts()) {
-                (Head::Builtin(polc_core::policy::Builtin::Returned), [.., result @ Term::Variable(variable)]) => {
-                    Some((result, *variable))
-                }
-                _ => None,
-            });
-            let has_field = |result: &Term| {
-                term.descendants().any(|part| part.head() == Some(&Head::Index) && part.parts()[0] == *result)
-            };
-            matches!(term.head(), Some(Head::Clause | Head::All))
-                && results.collect::<Vec<_>>().into_iter().any(|(result, variable)| {
-                    has_field(result) || is_used(variable) && condition.uses.inputs.contains_key(&Input::Args)
-                })
-        };
-        self.vocabulary.reaches(&self.term_builder.conjunction(&condition.literals), &mut is_lookup)
-    }
 }
 
-fn is_relation(literal: &Literal) -> bool {
-    matches!(literal.kind, LiteralKind::Relation(..))
+/// True if a condition is true for some choice of one value for each name of the query, and false if it is for all.
+fn for_some_query(condition: &Condition, truth: impl Fn(&Term) -> Truth<Term>) -> Truth<Term> {
+    let choice = Binder::new(Domain::Related(Relation::Query), &Term::this());
+    let names = condition.uses.fields.keys().chain(&condition.uses.tested_fields).filter(|(of, _)| *of == Input::Query);
+    let has_same_names = Term::all(names.map(|(_, name)| {
+        let [first, other] = [&Term::this(), &choice.variable].map(|it| it.attribute(Attribute::Query).has(&Term::text(name)));
+        first.same_as(&other)
+    }));
+    let (first, other) = (truth(&Term::this()), truth(&choice.variable));
+    Truth {
+        yes: first.yes.or(&choice.exists(&has_same_names.and(&other.yes))),
+        no: first.no.and(&choice.for_all(&has_same_names.implies(&other.no))),
+    }
 }
 
 /// Arguments have the width that each syscall gives them, so a condition on them is taken call by call.

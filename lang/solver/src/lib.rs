@@ -1,38 +1,46 @@
-//! Symbolic evaluation of a policy, to answer questions about all requests at once.
+//! Symbolic evaluation of a policy, to answer questions about all requests and sessions at once.
 //!
-//! A [`Model`] turns a policy into [`Formula`]s over the request, its scope, its arguments and its history. They are
-//! exact for patterns and for comparisons of one value with constants. Any other literal is an uninterpreted predicate
-//! (an "unknown") that may be true, false or an error. So a formula over-approximates what can really happen: "nothing
-//! satisfies it" is a proof, and anything found is only a candidate until the evaluator has replayed it.
+//! A [`Model`] turns a policy into [`Formula`]s over the request, its scope, its arguments and its history. A formula on
+//! patterns alone goes to the region search, and any other to an SMT solver. "Nothing satisfies it" is a proof, and
+//! anything found is only a candidate until the evaluator has replayed it.
 
+macro_rules! trace {
+    ($($arg:tt)*) => { if *$crate::TRACE { eprintln!($($arg)*) } };
+}
+static TRACE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var_os("POLC_TRACE").is_some());
+
+mod admission;
 mod assumptions;
+mod blame;
 mod calls;
 mod compare;
+mod encode;
 mod guards;
-mod history;
-mod implication;
+mod invariant;
 mod labels;
 mod launching;
-mod lower;
 mod model;
-mod nulls;
 mod predicate;
 mod reads;
-mod scenario;
+mod regions;
+mod requests;
 mod scopes;
-mod solve;
+mod search;
+mod sessions;
+mod shrink;
+mod smt;
 mod term;
-mod term_builder;
-mod unification;
+mod translation;
 mod view;
-mod vocabulary;
 mod witness;
 
 pub use assumptions::HistoryAssumption;
+pub use blame::{Culprit, Obstacle};
 pub use compare::Excess;
+pub use invariant::Violation;
 pub use model::Model;
 pub use predicate::{Formula, Truth};
 pub use reads::Reads;
+pub use search::{SearchResult, UnprovedReason};
 pub use view::{Part, Source, View};
-pub use vocabulary::Vocabulary;
-pub use witness::{Given, SearchResult, UnprovedReason, Witness};
+pub use witness::{Given, Witness};

@@ -1,13 +1,14 @@
 //! A policy's answers as formulas. The scope is a part of them, so one search covers every task and tool.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use polc_core::index::ArgumentIndex;
 use polc_core::index::Index;
+use polc_core::pattern::path::Anchors;
 use polc_core::policy::{
-    Amount, Block, Comparison, Effect, LabelId, LimitId, Pattern, PatternId, Policy, Rule, Scope, Selector, TaskId,
+    Block, Effect, LabelId, Pattern, PatternId, Policy, Rule, Scope, Selector, TaskId,
     ToolId, Verb,
 };
 use polc_core::region::Region;
@@ -15,18 +16,16 @@ use polc_syntax::source::Origin;
 use polc_syntax::text::Word;
 
 use super::launching::launches;
-use super::predicate::{Formula, Root, Slot, Truth};
-use super::term_builder::TermBuilder;
+use super::predicate::{Formula, Truth};
+use super::term::{Optionals, Term};
 use super::view::{Part, Source, View};
-use super::vocabulary::Vocabulary;
 
 /// Each item is a label, and an index among the label's patterns.
 pub(crate) type LabelIndex = Index<(LabelId, usize)>;
 
 pub struct Model<'a> {
     pub policy: &'a Policy,
-    pub(super) vocabulary: &'a Vocabulary,
-    pub(super) term_builder: TermBuilder<'a>,
+    pub(super) anchors: Rc<Anchors>,
     verbs: Vec<OnceCell<Parts<'a>>>,
     arguments: OnceCell<ArgumentIndex>,
     /// For a rule and a verb: when its guard holds, and what its exceptions take out.
@@ -34,8 +33,13 @@ pub struct Model<'a> {
     /// By name and verb.
     pub(super) labels: RefCell<HashMap<(String, Verb), Rc<LabelIndex>>>,
     pub(super) declarations: OnceCell<Index<ToolId>>,
-    /// How many searches have run out of budget.
-    pub(super) exhausted: Cell<u32>,
+    pub(super) optionals: OnceCell<Optionals>,
+    /// By name: whether the statements give the request being decided that label.
+    pub(super) stated_labels: RefCell<HashMap<String, [Truth<Term>; 2]>>,
+    /// The labels whose statements are being encoded, each for the sake of the one before it.
+    pub(super) open_labels: RefCell<Vec<String>>,
+    /// For each verb, what holds of its requests in every session under the policy.
+    pub(super) admission: Vec<OnceCell<Rc<[Term]>>>,
 }
 
 #[derive(Default)]
@@ -51,17 +55,19 @@ struct Parts<'a> {
 type Entry<'a> = (Source, &'a Pattern, OnceCell<Rc<Part<'a>>>);
 
 impl<'a> Model<'a> {
-    pub fn new(policy: &'a Policy, vocabulary: &'a Vocabulary) -> Self {
+    pub fn new(policy: &'a Policy) -> Self {
         Self {
             policy,
-            vocabulary,
-            term_builder: TermBuilder::new(policy, vocabulary),
+            anchors: Rc::new(policy.anchors.clone()),
             verbs: Verb::ALL.iter().map(|_| OnceCell::new()).collect(),
             arguments: OnceCell::new(),
             shared: RefCell::default(),
             labels: RefCell::default(),
             declarations: OnceCell::new(),
-            exhausted: Cell::new(0),
+            optionals: OnceCell::new(),
+            stated_labels: RefCell::default(),
+            open_labels: RefCell::default(),
+            admission: Verb::ALL.iter().map(|_| OnceCell::new()).collect(),
         }
     }
 
@@ -184,7 +190,7 @@ impl<'a> Model<'a> {
         let cached = self.shared.borrow().get(&(source, verb)).cloned();
         let (truth, mut freed) = cached.unwrap_or_else(|| {
             let truth = match (source, rule) {
-                (Source::Limit(limit), _) => self.is_past(limit, verb),
+                (Source::Limit(limit), _) => self.is_past(&self.policy.limits[limit], verb),
                 (_, rule) => self.guard(selector, rule.and_then(|rule| rule.condition.as_ref()), verb, permits),
             };
             let shared = (truth, Formula::of(&freed(selector, verb, &[])));
@@ -216,23 +222,6 @@ impl<'a> Model<'a> {
             fails: if is_total { Formula::FALSE } else { matches.and(&truth.error()) },
             matches,
         }
-    }
-
-    fn is_past(&self, limit: LimitId, verb: Verb) -> Truth {
-        let limit = &self.policy.limits[limit];
-        let selector = &limit.selector;
-        let is_past = match limit.amount {
-            _ if selector.is_raw(verb) => Formula::TRUE,
-            Amount::Bytes(_) => Formula::FALSE,
-            Amount::Requests(0) => Formula::TRUE,
-            Amount::Requests(most) => {
-                let counted =
-                    self.term_builder.matched(limit.block, &selector.verbs, selector.region(selector.verbs[0]).clone());
-                let counter = self.vocabulary.counters.number((counted, limit.period.seconds()));
-                Slot::new(Root::Counter(counter)).amount(Comparison::AtLeast, most)
-            }
-        };
-        Truth { no: is_past.negated(), yes: is_past }
     }
 
     /// The requests of a verb that one pattern of a selector matches, read as a grant's is or as a restriction's.

@@ -8,6 +8,7 @@ use polc_core::policy::{Block, Scope, TaskId, ToolId};
 use super::model::Model;
 use super::predicate::Quantified;
 use super::predicate::{Formula, Predicate};
+use super::term::{Attribute, Features, Op, Term};
 
 impl Model<'_> {
     /// The scopes that include a block.
@@ -64,6 +65,14 @@ impl Model<'_> {
     pub fn in_scope(&self, formula: &Formula, scope: Scope) -> Formula {
         let (task, names) =
             (scope.task.map(|task| &*self.policy.tasks[task]), scope.tool.map(|tool| &self.policy.tools[tool].names));
+        let formula = formula.with_terms(|term| match term.op {
+            _ if !term.has_feature(Features::SCOPE) => Some(term.clone()),
+            Op::Task => Some(Term::text(task.unwrap_or_default())),
+            Op::Attribute(Attribute::Runner) if term.args[0] == Term::this() => {
+                Some(Term::text(&names.map(|names| names.example('a')).unwrap_or_default()))
+            }
+            _ => None,
+        });
         formula.rewritten(&mut |atom| match atom {
             Predicate::Task(this) => Some(Formula::Const(this.as_deref() == task)),
             Predicate::Runner(these) => Some(Formula::Const(Some(these) == names)),

@@ -11,7 +11,7 @@ use crate::policy::{Arithmetic, Comparison, Conversion, Expr, Function};
 pub const ORDERED: &[Kind] = &[Kind::Number, Kind::Text, Kind::Time, Kind::Duration, Kind::Event];
 
 /// The kinds that an operator takes, and the kind that it then gives.
-pub(crate) fn signatures(operator: Arithmetic) -> &'static [(Kind, Kind, Kind)] {
+pub fn signatures(operator: Arithmetic) -> &'static [(Kind, Kind, Kind)] {
     use Kind::{Duration, Number, Text, Time};
     match operator {
         Arithmetic::Add => &[

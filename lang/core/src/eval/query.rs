@@ -179,25 +179,7 @@ impl<'a> QueryEvaluator<'a> {
                 |literal: &&Literal| matches!(literal.kind, LiteralKind::Any { .. }) || self.is_ready(literal, row);
             return waiting.iter().position(can_go);
         }
-        let ranked = waiting.iter().enumerate().filter_map(|(index, literal)| Some((self.rank(literal, row)?, index)));
-        ranked.min().map(|(_, index)| index)
-    }
-
-    /// The join order: the cheapest literal comes first. The order changes how much work is done, and nothing else.
-    fn rank(&self, literal: &Literal, row: &Row) -> Option<(u8, usize)> {
-        let unbound = || literal.variables().into_iter().filter(|variable| row.values[*variable].is_none()).count();
-        if !self.is_ready(literal, row) {
-            return matches!(literal.kind, LiteralKind::Any { .. }).then_some((5, 0));
-        }
-        Some(match &literal.kind {
-            LiteralKind::Compare(..) | LiteralKind::Bind(..) | LiteralKind::Text(..) | LiteralKind::Has(..) => (0, 0),
-            LiteralKind::Not { .. } | LiteralKind::Any { .. } => (1, 0),
-            LiteralKind::In(..) => (2 * unbound() as u8, 0),
-            LiteralKind::Relation(_, arguments) => (if unbound() < arguments.len() { 2 } else { 3 }, unbound()),
-            LiteralKind::Aggregate(aggregate) => {
-                (if aggregate.groups.iter().all(|group| row.values[*group].is_some()) { 2 } else { 4 }, 0)
-            }
-        })
+        Literal::cheapest(waiting, &|variable| row.values[variable].is_some(), self.database.relations())
     }
 
     /// The rows that result from evaluating a literal on one row.

@@ -6,7 +6,7 @@ use super::language::fold_case;
 use super::{Language, Steps};
 
 /// The directories that relative paths and `~` start from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Anchors {
     pub workspace: String,
     pub home: String,

@@ -257,6 +257,27 @@ impl Literal {
             _ => all_bound(&self.variables()),
         }
     }
+
+    /// The join order: the index of the literal to evaluate next. The order changes how much work is done, and nothing
+    /// else.
+    pub fn cheapest(waiting: &[&Self], is_bound: &impl Fn(Variable) -> bool, relations: &Relations) -> Option<usize> {
+        let ranked = waiting.iter().enumerate().filter_map(|(index, it)| Some((it.rank(is_bound, relations)?, index)));
+        ranked.min().map(|(_, index)| index)
+    }
+
+    fn rank(&self, is_bound: &impl Fn(Variable) -> bool, relations: &Relations) -> Option<(u8, usize)> {
+        let unbound = || self.variables().into_iter().filter(|variable| !is_bound(*variable)).count();
+        if !self.is_ready(is_bound, relations) {
+            return matches!(self.kind, LiteralKind::Any { .. }).then_some((5, 0));
+        }
+        Some(match &self.kind {
+            LiteralKind::Compare(..) | LiteralKind::Bind(..) | LiteralKind::Text(..) | LiteralKind::Has(..) => (0, 0),
+            LiteralKind::Not { .. } | LiteralKind::Any { .. } => (1, 0),
+            LiteralKind::In(..) => (2 * unbound() as u8, 0),
+            LiteralKind::Relation(_, arguments) => (if unbound() < arguments.len() { 2 } else { 3 }, unbound()),
+            LiteralKind::Aggregate(aggregate) => (if aggregate.groups.iter().all(|it| is_bound(*it)) { 2 } else { 4 }, 0),
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
