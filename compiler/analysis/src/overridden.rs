@@ -8,7 +8,7 @@ use polc_core::pattern::path::Anchors;
 use polc_core::policy::{Effect, Pattern, Policy, Rule, Verb};
 use polc_formats::layers::File;
 use polc_formats::{Overridden, Translation};
-use polc_solver::{Formula, Model, Vocabulary};
+use polc_solver::{Formula, Model};
 use polc_syntax::source::{Authorship, FileId, Span};
 
 /// The document of a file in any format, read by itself.
@@ -46,8 +46,7 @@ fn overridden_grants(translations: &[Translation], own: usize, anchors: &Anchors
     let Some(policy) = merged_policy(translations, anchors) else { return Vec::new() };
     let start = translations[..own].iter().map(|translation| translation.document.pieces.len()).sum::<usize>();
     let own_pieces = start..start + translations[own].document.pieces.len();
-    let vocabulary = Vocabulary::default();
-    let model = Model::new(&policy, &vocabulary);
+    let model = Model::new(&policy);
     let is_grant = |rule: &&Rule| rule.effect == Effect::Allow && rule.origin.authorship == Authorship::Translated;
     let mut overridden = Vec::new();
     for rule in policy.rules.iter().filter(is_grant) {

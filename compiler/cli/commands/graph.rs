@@ -4,7 +4,7 @@ use clap::{Args, ValueEnum};
 use polc_analysis::graph;
 use polc_analysis::graph::listing::Listing;
 use polc_core::policy::Scope;
-use polc_solver::{Model, Vocabulary};
+use polc_solver::Model;
 
 use super::exit::SUCCESS;
 use crate::arguments::{DEFAULT_POLICY, LoadArgs, ScopeArgs};
@@ -42,8 +42,7 @@ impl Graph {
     pub fn run(self) -> Result<u8> {
         report::progress::step(&format!("drawing {}", self.policy));
         let scoped = loading::load(&self.policy, &self.input)?.into_scoped(&self.scope.names())?;
-        let vocabulary = Vocabulary::default();
-        let model = Model::new(&scoped.policy, &vocabulary);
+        let model = Model::new(&scoped.policy);
         let only = Some(scoped.scope).filter(|scope| *scope != Scope::default());
         let listing = Listing::of(&graph::Graph::whole(&model), &scoped.sources, only);
         report::result(&match self.format {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use clap::Args;
 use polc_core::policy::{Policy, ScopeNames};
 use polc_formats::Format;
-use polc_solver::{Formula, Model, SearchResult, Vocabulary};
+use polc_solver::{Formula, Model, SearchResult};
 use polc_syntax::source::{FileId, Sources};
 use polc_syntax::text::{self, quote};
 
@@ -63,13 +63,12 @@ impl ImportFile {
             return Err(ImportError::Bundle { file: self.file.clone() }.into());
         }
         let documents = layering::documents(sources, self.input.from, &original.policy.anchors)?;
-        let vocabulary = Vocabulary::default();
-        let model = Model::new(&original.policy, &vocabulary);
+        let model = Model::new(&original.policy);
         let mut import = Import::of(&model, sources, &documents)?;
 
         let result = self.read_back(&import.text())?;
         if import.is_rewritten {
-            import.losses.extend(narrowed_grants(&model, &Model::new(&result, &vocabulary), sources));
+            import.losses.extend(narrowed_grants(&model, &Model::new(&result), sources));
         }
         Ok(Translation { text: import.text(), losses: import.losses })
     }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::policy::{Approver, Block, Effect, Pattern, PatternKind, Policy, Rule, RuleId, TargetName, Verb};
-use polc_solver::{Formula, Model, SearchResult, Source, Vocabulary, Witness};
+use polc_solver::{Formula, Model, SearchResult, Source, Witness};
 use polc_syntax::source::{Origin, Sources, Span};
 use polc_syntax::text::{self, quote, shorten};
 use polc_targets::coverage::{Entry, Status, TargetEntry};
@@ -62,8 +62,8 @@ pub fn hover(request: &RequestContext) -> HandlerResult {
 
 /// Describes a rule and each of its patterns. The pattern at the cursor comes first.
 fn meaning(policy: &Policy, sources: &Sources, rule_id: RuleId, cursor: Span) -> Paragraph {
-    let (rule, vocabulary) = (&policy.rules[rule_id], Vocabulary::default());
-    let model = Model::new(policy, &vocabulary);
+    let rule = &policy.rules[rule_id];
+    let model = Model::new(policy);
     let mut patterns: Vec<&Pattern> = rule.selector.patterns.iter().collect();
     patterns.sort_by_key(|pattern| !pattern.span.contains(cursor));
     let mut lines = vec![heading(policy, rule)];

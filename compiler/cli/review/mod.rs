@@ -12,7 +12,7 @@ use polc_analysis::graph::listing::Listing;
 use polc_core::ScopedPolicy;
 use polc_core::policy::{ScopeError, ScopeNames};
 use polc_runtime::system::{self, ThreadError};
-use polc_solver::{Model, Vocabulary};
+use polc_solver::Model;
 
 pub use self::reviewed::{Diff, Unproved};
 
@@ -42,9 +42,7 @@ pub fn compare(
 
     let note = (are_libraries && !changes.is_empty())
         .then_some("neither side grants anything, so each is compared as a part of a policy that grants everything");
-    let listing = |side: &ScopedPolicy| {
-        Listing::of(&Graph::whole(&Model::new(&side.policy, &Vocabulary::default())), &side.sources, None)
-    };
+    let listing = |side: &ScopedPolicy| Listing::of(&Graph::whole(&Model::new(&side.policy)), &side.sources, None);
     let graph = with_graph.then(|| listing(&new).marked_against(&listing(&old)));
     let settings = [&old, &new].map(secrets::settings_files);
     findings.extend(findings::broken_assertions(old.policy, &old.sources, &mut new, &lost_assertions));

@@ -27,9 +27,12 @@ impl Model<'_> {
             _ => Formula::Const(verb == Verb::Run),
         };
         let is_asked_for = |approval: &Term| {
-            let is_named = |approver: Approver| approval.attribute(Attribute::Name).equals(&Term::text(approver.name(self.policy)));
+            let is_named = |approver: Approver| {
+                approval.attribute(Attribute::Name).equals(&Term::text(approver.name(self.policy)))
+            };
             let asking = view.parts.iter().filter_map(|part| Some((part.rule(self.policy)?.approver?, &part.holds)));
-            let by_parts = self.policy.rules.iter().filter(|_| has_parts != Formula::FALSE).filter_map(|rule| rule.approver);
+            let by_parts =
+                self.policy.rules.iter().filter(|_| has_parts != Formula::FALSE).filter_map(|rule| rule.approver);
             let by_parts = Term::any(by_parts.map(is_named)).and(&term_of(&has_parts));
             Term::any(asking.map(|(approver, holds)| is_named(approver).and(&term_of(holds)))).or(&by_parts)
         };
@@ -40,25 +43,33 @@ impl Model<'_> {
     /// The formulas on history that bear on the events of an interpretation. A proof needs few of them, so they are only
     /// asserted once they are broken.
     pub(crate) fn assumptions(&self, interpretation: &Interpretation, goal: &Term) -> Vec<Term> {
-        let every_event = |holds: &dyn Fn(&Term) -> Term| Term::some(Domain::Earlier, &Term::this(), |it| holds(it).not()).not();
+        let every_event =
+            |holds: &dyn Fn(&Term) -> Term| Term::some(Domain::Earlier, &Term::this(), |it| holds(it).not()).not();
         let mut found = Vec::new();
         for verb in Verb::ALL.iter().copied() {
-            if (0..interpretation.this()).any(|event| interpretation.event_type(event) == Some(EventType::Request(verb))) {
+            if (0..interpretation.this())
+                .any(|event| interpretation.event_type(event) == Some(EventType::Request(verb)))
+            {
                 let conjuncts = self.admission[verb as usize].get_or_init(|| {
-                    let of_verb = |it: &Term| every_event(&|event| event.has_type(EventType::Request(verb)).implies(&it.at(event)));
+                    let of_verb = |it: &Term| {
+                        every_event(&|event| event.has_type(EventType::Request(verb)).implies(&it.at(event)))
+                    };
                     self.admitted(verb).conjuncts().iter().map(of_verb).collect::<Rc<[_]>>()
                 });
                 found.extend_from_slice(conjuncts);
             }
         }
         if interpretation.this() > 0 {
-            let has_approval = |event: &Term| Term::some(Domain::Related(Relation::Approval), event, |_| Term::truth(true));
-            let is_request = |event: &Term| Term::any(Verb::ALL.iter().map(|verb| event.has_type(EventType::Request(*verb))));
+            let has_approval =
+                |event: &Term| Term::some(Domain::Related(Relation::Approval), event, |_| Term::truth(true));
+            let is_request =
+                |event: &Term| Term::any(Verb::ALL.iter().map(|verb| event.has_type(EventType::Request(*verb))));
             found.push(every_event(&|event| has_approval(event).implies(&is_request(event))));
         }
         if interpretation.this() > 0 && found.iter().chain([goal]).any(|term| term.has_feature(Features::CLOCK)) {
             // The clock never runs backwards.
-            let is_latest = |event: &Term| Term::some(Domain::Earlier, event, |it| event.time().below(&it.time())).not();
+            let is_latest =
+                |event: &Term| Term::some(Domain::Earlier, event, |it| event.time().below(&it.time())).not();
             found.extend([is_latest(&Term::this()), every_event(&is_latest)]);
         }
         found

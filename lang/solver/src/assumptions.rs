@@ -27,7 +27,9 @@ pub(crate) fn at_the_start(term: &Term) -> Option<Term> {
         _ if !term.has_feature(Features::HISTORY | Features::REQUESTER) => Some(term.clone()),
         Op::Exists(Domain::Earlier) => Some(Term::truth(false)),
         Op::Sum(Domain::Earlier) => Some(Term::zero()),
-        Op::Length if matches!(&term.args[0].op, Op::Unknown(name, _) if name.starts_with("parts ")) => Some(Term::zero()),
+        Op::Length if matches!(&term.args[0].op, Op::Unknown(name, _) if name.starts_with("parts ")) => {
+            Some(Term::zero())
+        }
         Op::Attribute(Attribute::Roles) => Some(Term::constant(Value::empty_object())),
         _ => None,
     }
@@ -39,10 +41,11 @@ impl Model<'_> {
         let unchanged = |term: &Term, features| (!term.has_feature(features)).then(|| term.clone());
         match past {
             HistoryAssumption::Empty => formula.with_terms(at_the_start),
-            HistoryAssumption::Without(_) if !formula.terms().any(|it| it.has_feature(Features::HISTORY)) => formula.clone(),
-            HistoryAssumption::Without(never) => {
-                formula.with_terms(|term| awaited_tool(term).filter(|it| never.contains(*it)).map(|_| Term::truth(false)))
+            HistoryAssumption::Without(_) if !formula.terms().any(|it| it.has_feature(Features::HISTORY)) => {
+                formula.clone()
             }
+            HistoryAssumption::Without(never) => formula
+                .with_terms(|term| awaited_tool(term).filter(|it| never.contains(*it)).map(|_| Term::truth(false))),
             HistoryAssumption::Tainted(_) if !self.reads_labels(formula) => formula.clone(),
             HistoryAssumption::Tainted(labels) => {
                 let known: Vec<Term> = labels.iter().flat_map(|label| self.signs_of_taint(label)).collect();
@@ -59,7 +62,8 @@ impl Model<'_> {
         let label = Expr::Constant(Value::text(label));
         let literals = [(Builtin::Tainted, vec![label.clone()]), (Builtin::Labeled, vec![Expr::Variable(0), label])];
         let truths = literals.map(|(builtin, arguments)| {
-            let literal = Literal::new(Span::default(), LiteralKind::Relation(RelationRef::Builtin(builtin), arguments));
+            let literal =
+                Literal::new(Span::default(), LiteralKind::Relation(RelationRef::Builtin(builtin), arguments));
             self.on_history(&Condition { literals: vec![literal], variable_count: 1, ..Condition::default() })
         });
         truths.into_iter().flat_map(|truth| [truth.yes, truth.no.not()]).collect()

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
-use polc_core::policy::{Arithmetic, Condition, Expr, Function, Literal, LiteralKind, Policy, RelationRef, TextPattern};
+use polc_core::policy::{
+    Arithmetic, Condition, Expr, Function, Literal, LiteralKind, Policy, RelationRef, TextPattern,
+};
 use polc_syntax::source::Span;
 
 use crate::predicate::{Formula, Predicate};
@@ -84,14 +86,18 @@ fn obstacle_in(policy: &Policy, literal: &Literal) -> Obstacle {
         let own = match expr {
             Expr::Binary(_, Arithmetic::And, _) => Obstacle::NonlinearArithmetic,
             Expr::Binary(_, Arithmetic::Divide, divisor) if !is_constant(divisor) => Obstacle::NonlinearArithmetic,
-            Expr::Binary(a, Arithmetic::Multiply, b) if !is_constant(a) && !is_constant(b) => Obstacle::NonlinearArithmetic,
+            Expr::Binary(a, Arithmetic::Multiply, b) if !is_constant(a) && !is_constant(b) => {
+                Obstacle::NonlinearArithmetic
+            }
             Expr::Call(Function::Lower | Function::Time | Function::Keys, _) => Obstacle::ComputedText,
             _ => Obstacle::Test,
         };
         expr.operands().into_iter().map(within).fold(own, Obstacle::max)
     }
     let own = match &literal.kind {
-        LiteralKind::Relation(RelationRef::Defined(it), _) if !policy.relations[*it].cycle.is_empty() => Obstacle::Recursion,
+        LiteralKind::Relation(RelationRef::Defined(it), _) if !policy.relations[*it].cycle.is_empty() => {
+            Obstacle::Recursion
+        }
         LiteralKind::Relation(RelationRef::Builtin(_), _) => Obstacle::History,
         LiteralKind::Aggregate(_) => Obstacle::Aggregate,
         LiteralKind::Text(_, TextPattern::Computed(..) | TextPattern::Under(_)) => Obstacle::ComputedText,

@@ -52,7 +52,10 @@ impl<'a> Model<'a> {
     fn optionals(&self, tools: impl IntoIterator<Item = ToolId>) -> Optionals {
         let tools = std::collections::BTreeSet::from_iter(tools).into_iter().map(|tool| &self.policy.tools[tool]);
         let of_tool = |tool: &'a Tool| {
-            tool.parameters.iter().filter(|it| it.takes_null_for_absent()).map(|it| (it.name.clone(), tool.names.clone()))
+            tool.parameters
+                .iter()
+                .filter(|it| it.takes_null_for_absent())
+                .map(|it| (it.name.clone(), tool.names.clone()))
         };
         tools.flat_map(of_tool).collect()
     }
@@ -64,7 +67,9 @@ impl<'a> Model<'a> {
 
     /// The same for the calls of one tool, or of any.
     pub(super) fn optionals_of(&self, tool: Option<&str>) -> Optionals {
-        let Some(tool) = tool else { return self.optionals.get_or_init(|| self.optionals(self.policy.tools.keys())).clone() };
+        let Some(tool) = tool else {
+            return self.optionals.get_or_init(|| self.optionals(self.policy.tools.keys())).clone();
+        };
         let names = PatternKind::Texts(Field::Name, Language::literal(tool));
         self.optionals_near(&[Pattern::new(Span::default(), tool.to_owned(), names)])
     }
@@ -72,7 +77,8 @@ impl<'a> Model<'a> {
     /// A call near the pattern fits its declarations. True for any other verb.
     pub fn fits(&self, verb: Verb, near: Option<&Pattern>) -> Formula {
         self.each_declaration(verb, near, |tool| {
-            let (sent, optionals) = (Term::this().attribute(Attribute::Arguments), self.optionals_near(&[tool.pattern()]));
+            let (sent, optionals) =
+                (Term::this().attribute(Attribute::Arguments), self.optionals_near(&[tool.pattern()]));
             let arguments = Term::this().arguments(&optionals);
             let parameters = tool.parameters.iter().map(|parameter| {
                 let name = Term::text(&parameter.name);
@@ -155,15 +161,19 @@ impl<'a> Model<'a> {
         };
         let is_malformed = |it: &Term| operand(it).is(Kinds::TEXT).and(&operand(it).is_operand(&reading)).not();
         let is_computed = target.is_defined.without(&some_item(&target.value, is_malformed));
-        let Some(Computed { value: methods, is_defined }) = does.method.as_ref().map(|it: &Expr| encoder.value(it, &[])) else {
+        let Some(Computed { value: methods, is_defined }) =
+            does.method.as_ref().map(|it: &Expr| encoder.value(it, &[]))
+        else {
             return (is_computed, holds(None));
         };
-        let upper = |it: &Term| it.as_text().map_or_else(|| spelt("method", it), |it| Term::text(&it.to_ascii_uppercase()));
+        let upper =
+            |it: &Term| it.as_text().map_or_else(|| spelt("method", it), |it| Term::text(&it.to_ascii_uppercase()));
         let is_method = |it: &Term| match it.as_text() {
             Some(_) => Term::truth(true),
             None => it.is(Kinds::TEXT).and(&Term::unknown(&"is a method".into(), Sort::Bool, [it.clone()])),
         };
-        let has_methods = some_item(&methods, |_| Term::truth(true)).without(&some_item(&methods, |it| is_method(it).not()));
+        let has_methods =
+            some_item(&methods, |_| Term::truth(true)).without(&some_item(&methods, |it| is_method(it).not()));
         (Term::all([is_computed, is_defined, has_methods]), some_item(&methods, |method| holds(Some(&upper(method)))))
     }
 
@@ -222,7 +232,9 @@ fn some_item(value: &Term, test: impl Fn(&Term) -> Term) -> Term {
     match value.items() {
         Some(items) => Term::any(items.iter().map(test)),
         None if !value.may_be(Kinds::LIST) => test(value),
-        None => value.is(Kinds::LIST).select(&Term::some(Domain::Positions, value, |at| test(&value.item(at))), &test(value)),
+        None => value
+            .is(Kinds::LIST)
+            .select(&Term::some(Domain::Positions, value, |at| test(&value.item(at))), &test(value)),
     }
 }
 
@@ -239,8 +251,8 @@ fn has_type(value: &Term, argument_type: &ArgumentType) -> Term {
         ArgumentType::Bool => value.is(Kinds::BOOL),
         ArgumentType::Json => Term::truth(true),
         ArgumentType::Choice(choices) => Term::any(choices.iter().map(|choice| value.equals(&Term::text(choice)))),
-        ArgumentType::List(item_type) => {
-            value.is(Kinds::LIST).without(&Term::some(Domain::Positions, value, |at| has_type(&value.item(at), item_type).not()))
-        }
+        ArgumentType::List(item_type) => value
+            .is(Kinds::LIST)
+            .without(&Term::some(Domain::Positions, value, |at| has_type(&value.item(at), item_type).not())),
     }
 }

@@ -8,8 +8,9 @@ use polc_syntax::text::Word;
 
 use super::model::Model;
 use super::predicate::Formula;
+use super::search::SearchResult;
 use super::view::{Part, View};
-use super::witness::{SearchResult, Witness};
+use super::witness::Witness;
 
 /// Requests that a grant lets through, and to which the other policy gives a stricter answer.
 pub struct Excess<'a> {

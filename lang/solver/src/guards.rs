@@ -62,7 +62,9 @@ impl<'a> Model<'a> {
     fn counted(&self, limit: &Limit) -> Term {
         let (selector, block) = (&limit.selector, self.block(limit.block));
         let is_matched = |verb: &Verb| {
-            Term::this().has_type(EventType::Request(*verb)).and(&term_of(&block.and(&Formula::of(selector.region(*verb)))))
+            Term::this()
+                .has_type(EventType::Request(*verb))
+                .and(&term_of(&block.and(&Formula::of(selector.region(*verb)))))
         };
         let event = Binder::new(Domain::Earlier, &Term::this());
         let age = Term::this().time().minus(&event.variable.time());
@@ -114,7 +116,8 @@ fn for_some_query(condition: &Condition, truth: impl Fn(&Term) -> Truth<Term>) -
     let choice = Binder::new(Domain::Related(Relation::Query), &Term::this());
     let names = condition.uses.fields.keys().chain(&condition.uses.tested_fields).filter(|(of, _)| *of == Input::Query);
     let has_same_names = Term::all(names.map(|(_, name)| {
-        let [first, other] = [&Term::this(), &choice.variable].map(|it| it.attribute(Attribute::Query).has(&Term::text(name)));
+        let [first, other] =
+            [&Term::this(), &choice.variable].map(|it| it.attribute(Attribute::Query).has(&Term::text(name)));
         first.same_as(&other)
     }));
     let (first, other) = (truth(&Term::this()), truth(&choice.variable));

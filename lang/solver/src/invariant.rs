@@ -35,7 +35,8 @@ impl Model<'_> {
         let (this, next) = (Term::this(), now.map(|term| term.at(&Term::this().after())));
         let is_a = |event_type| this.has_type(event_type);
         let has_approval = Term::some(Domain::Related(Relation::Approval), &this, |_| Term::truth(true));
-        let is_external = Term::any([is_a(EventType::Message), is_a(EventType::Refusal), this.is_result()]).without(&has_approval);
+        let is_external =
+            Term::any([is_a(EventType::Message), is_a(EventType::Refusal), this.is_result()]).without(&has_approval);
         let (turns_false, turns_error) = (next.no.without(&now.no), next.error().and(&now.yes));
         // The hypothesis of the induction, which also makes the step the first at which it fails.
         let held = Term::some(Domain::Earlier, &this, |event| now.no.at(event).or(&now.no.at(&event.after()))).not();
@@ -57,13 +58,18 @@ impl Model<'_> {
 
         let mut unproved = None;
         for (index, (goal, has_event)) in goals.into_iter().enumerate() {
-            let goal = Term::all([goal, term_of(&self.session_scopes(block)), if index > 0 { held.clone() } else { Term::truth(true) }]);
+            let goal = Term::all([
+                goal,
+                term_of(&self.session_scopes(block)),
+                if index > 0 { held.clone() } else { Term::truth(true) },
+            ]);
             let replay = |interpretation: &Interpretation, mut given: Vec<Given>| {
                 if has_event {
                     given.extend(interpretation.steps(interpretation.this(), self.policy)?);
                 }
                 let request = Request::Call(String::new(), Value::Null);
-                Some(Witness { request, task: interpretation.task_name(), tool: None, given }).filter(|it| self.breaks(invariant, it))
+                Some(Witness { request, task: interpretation.task_name(), tool: None, given })
+                    .filter(|it| self.breaks(invariant, it))
             };
             match self.search_sessions(&goal, &replay) {
                 Ok(None) => {}
@@ -74,7 +80,9 @@ impl Model<'_> {
                 Err(undecided) => unproved = unproved.or(Some(undecided)),
             }
         }
-        let formula = || Term::unknown(&"".into(), crate::term::Sort::Bool, []).with_suspects(&Suspects::of(self.policy, invariant));
+        let formula = || {
+            Term::unknown(&"".into(), crate::term::Sort::Bool, []).with_suspects(&Suspects::of(self.policy, invariant))
+        };
         unproved.map_or(SearchResult::None, |it| SearchResult::Unproved(it.reason(&formula())))
     }
 
@@ -88,7 +96,8 @@ impl Model<'_> {
         let is_broken = session.session(self.policy).holds(invariant).map_or_else(
             || match session.given.split_last() {
                 Some((Given::Request { result: None, .. } | Given::Approved(..), before)) => {
-                    Witness { given: before.to_vec(), ..session.clone() }.session(self.policy).holds(invariant) == Some(true)
+                    Witness { given: before.to_vec(), ..session.clone() }.session(self.policy).holds(invariant)
+                        == Some(true)
                 }
                 _ => session.given.iter().all(|step| matches!(step, Given::Time(_))),
             },
@@ -105,14 +114,21 @@ impl Model<'_> {
             Given::Approved(request, _) => Some((index, request.clone(), None, None)),
             _ => None,
         });
-        let Some((index, request, tool, result)) = last else { return Violation { witness: None, after: given, is_error } };
+        let Some((index, request, tool, result)) = last else {
+            return Violation { witness: None, after: given, is_error };
+        };
         let later = given.split_off(index).into_iter().skip(1);
         let after = result.map(|result| Given::Result(request.clone(), result)).into_iter().chain(later).collect();
         Violation { witness: Some(Witness { request, task, tool, given }), after, is_error }
     }
 
     /// Whether one of this policy's invariants is true whenever one of another policy's is, and false only where that is.
-    pub fn implies_invariant(&self, own: &[&Condition], other: &Model, invariant: &Condition) -> Result<bool, polc_core::region::OverBudget> {
+    pub fn implies_invariant(
+        &self,
+        own: &[&Condition],
+        other: &Model,
+        invariant: &Condition,
+    ) -> Result<bool, polc_core::region::OverBudget> {
         let known = Truth::any(own.iter().map(|it| self.on_history(it).negated()).collect()).negated();
         let wanted = other.on_history(invariant);
         let has_gap = known.yes.without(&wanted.yes).or(&wanted.no.without(&known.no).and(&known.yes));

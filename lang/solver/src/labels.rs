@@ -57,11 +57,15 @@ impl Model<'_> {
             let is_run = event.has_type(EventType::Request(Verb::Run));
             let [by_part, by_reach] = [&stated, &reachable].map(|truth| truth.map(|term| term.at(&part.variable)));
             let by_part = Truth::any(vec![by_part, Truth::of(is_run.and(&by_reach.yes))]);
-            let is_request = event.is_result().or(&event.has_type(EventType::Message)).or(&event.has_type(EventType::Refusal)).not();
+            let is_request =
+                event.is_result().or(&event.has_type(EventType::Message)).or(&event.has_type(EventType::Refusal)).not();
             Truth::any(vec![
                 Truth::of(event.attribute(Attribute::Labels).has(&Term::text(name))),
                 stated.map(|term| term.at(event)),
-                Truth { yes: is_request.and(&part.exists(&by_part.yes)), no: is_request.implies(&part.for_all(&by_part.no)) },
+                Truth {
+                    yes: is_request.and(&part.exists(&by_part.yes)),
+                    no: is_request.implies(&part.for_all(&by_part.no)),
+                },
             ])
         };
         let (is_result, of_call) = (event.is_result(), own(&event.attribute(Attribute::Call)));
@@ -93,11 +97,14 @@ impl Model<'_> {
         let by_statements = |name: &str| {
             let (labels, permits) = (self.policy.labels.iter(), name == TRUSTED);
             let each = labels.filter(|label| label.name == name && label.selector.concerns(verb)).map(|label| {
-                let selected = label.selector.patterns.iter().map(|it| self.selected(&label.selector, it, verb, permits));
+                let selected =
+                    label.selector.patterns.iter().map(|it| self.selected(&label.selector, it, verb, permits));
                 let matches = self.block(label.block).and(&Formula::any(selected));
                 let truth = match (&label.condition, is_guarded) {
                     (Some(_), false) if permits => Truth::FALSE,
-                    (condition, _) => self.guard(&label.selector, condition.as_ref().filter(|_| is_guarded), verb, permits),
+                    (condition, _) => {
+                        self.guard(&label.selector, condition.as_ref().filter(|_| is_guarded), verb, permits)
+                    }
                 };
                 (matches.and(&truth.yes), matches.without(&truth.no))
             });

@@ -8,8 +8,7 @@ use polc_core::index::ArgumentIndex;
 use polc_core::index::Index;
 use polc_core::pattern::path::Anchors;
 use polc_core::policy::{
-    Block, Effect, LabelId, Pattern, PatternId, Policy, Rule, Scope, Selector, TaskId,
-    ToolId, Verb,
+    Block, Effect, LabelId, Pattern, PatternId, Policy, Rule, Scope, Selector, TaskId, ToolId, Verb,
 };
 use polc_core::region::Region;
 use polc_syntax::source::Origin;

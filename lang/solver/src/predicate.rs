@@ -81,7 +81,9 @@ impl Quantified for Formula {
     }
 
     fn terms(&self) -> impl Iterator<Item = &Term> {
-        self.atoms().into_iter().filter_map(|atom| if let Predicate::Condition(term, _) = atom { Some(term) } else { None })
+        self.atoms()
+            .into_iter()
+            .filter_map(|atom| if let Predicate::Condition(term, _) = atom { Some(term) } else { None })
     }
 }
 

@@ -35,7 +35,9 @@ fn tools_of(tool: &Expr, siblings: &[Literal]) -> Option<Vec<String>> {
         LiteralKind::In(item, Expr::Constant(Value::List(names))) if item == tool => {
             names.iter().map(|name| as_text(&Expr::Constant(name.clone()))).collect()
         }
-        LiteralKind::Bind(one, other) | LiteralKind::Compare(one, Comparison::Equal, other) if one == tool || other == tool => {
+        LiteralKind::Bind(one, other) | LiteralKind::Compare(one, Comparison::Equal, other)
+            if one == tool || other == tool =>
+        {
             Some(vec![as_text(one).or_else(|| as_text(other))?])
         }
         _ => None,
@@ -52,14 +54,20 @@ pub(crate) fn awaited_tool(atom: &Term) -> Option<&str> {
 impl Model<'_> {
     pub fn reads(&self, condition: &Condition) -> Reads {
         let mut reads = Reads { relations: condition.uses.inlined.clone(), ..Reads::default() };
-        for (literal, siblings) in conjunctions(&condition.literals).into_iter().flat_map(|all| all.iter().map(move |it| (it, all))) {
+        for (literal, siblings) in
+            conjunctions(&condition.literals).into_iter().flat_map(|all| all.iter().map(move |it| (it, all)))
+        {
             let LiteralKind::Relation(relation, arguments) = &literal.kind else { continue };
             match relation {
-                RelationRef::Defined(id) => _ = reads.relations.insert(self.policy.relations[*id].copy_of.unwrap_or(*id)),
+                RelationRef::Defined(id) => {
+                    _ = reads.relations.insert(self.policy.relations[*id].copy_of.unwrap_or(*id))
+                }
                 RelationRef::Builtin(Builtin::Called | Builtin::Returned | Builtin::Failed) => {
                     reads.tools.extend(tools_of(&arguments[1], siblings).into_iter().flatten());
                 }
-                RelationRef::Builtin(Builtin::Labeled | Builtin::Tainted) => reads.labels.extend(arguments.last().map(as_text)),
+                RelationRef::Builtin(Builtin::Labeled | Builtin::Tainted) => {
+                    reads.labels.extend(arguments.last().map(as_text))
+                }
                 RelationRef::Builtin(_) => {}
             }
         }
@@ -85,10 +93,12 @@ impl Model<'_> {
                         let result @ Expr::Variable(variable) = &arguments[3] else { continue };
                         let in_head = || {
                             let mut clauses = seen.iter().flat_map(|id| &self.policy.relations[*id].clauses);
-                            clauses.any(|it| std::ptr::eq(&it.body, next) && it.head.contains(&Expr::Variable(*variable)))
+                            clauses
+                                .any(|it| std::ptr::eq(&it.body, next) && it.head.contains(&Expr::Variable(*variable)))
                         };
                         let is_used = parts.iter().filter(|part| **part == result).count() > 1 || in_head();
-                        let has_field = parts.iter().any(|part| matches!(part, Expr::Index(base, _) if **base == *result));
+                        let has_field =
+                            parts.iter().any(|part| matches!(part, Expr::Index(base, _) if **base == *result));
                         if has_field || is_used && condition.uses.inputs.contains_key(&Input::Args) {
                             return true;
                         }
@@ -103,7 +113,9 @@ impl Model<'_> {
     /// Whether labels on earlier events may bear on the formula.
     pub fn reads_labels(&self, formula: &Formula) -> bool {
         let is_reader = |term: &Term| match &term.op {
-            Op::Unknown(name, _) => [Builtin::Labeled, Builtin::Tainted].iter().any(|it| name.contains(&format!("{it:?};"))),
+            Op::Unknown(name, _) => {
+                [Builtin::Labeled, Builtin::Tainted].iter().any(|it| name.contains(&format!("{it:?};")))
+            }
             _ => term.has_feature(Features::LABELS),
         };
         formula.terms().any(|term| term.subterms(|it| it.has_feature(Features::UNKNOWN)).iter().any(is_reader))
@@ -111,7 +123,8 @@ impl Model<'_> {
 
     /// The tools whose earlier calls the formula looks for by name.
     pub fn tools_awaited(&self, formula: &Formula) -> BTreeSet<String> {
-        let terms = formula.terms().filter(|term| term.has_feature(Features::HISTORY)).flat_map(|term| term.subterms(|_| true));
+        let terms =
+            formula.terms().filter(|term| term.has_feature(Features::HISTORY)).flat_map(|term| term.subterms(|_| true));
         terms.filter_map(|term| awaited_tool(&term).map(str::to_owned)).collect()
     }
 }

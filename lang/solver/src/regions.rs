@@ -118,16 +118,18 @@ impl Fields {
     fn region(&mut self, formula: &Formula, copy: usize) -> Region {
         formula.substitute(&mut |predicate| match predicate {
             Predicate::Field(atom) => Region::Atom(atom.clone()),
-            Predicate::Launched(atom) => {
-                Region::Atom(Atom { field: self.field(Variable::Launched(copy), &Field::Command), set: atom.set.clone() })
-            }
+            Predicate::Launched(atom) => Region::Atom(Atom {
+                field: self.field(Variable::Launched(copy), &Field::Command),
+                set: atom.set.clone(),
+            }),
             Predicate::Task(task) => {
                 let index = task.as_ref().and_then(|task| self.tasks.binary_search(task).ok());
                 self.case(Variable::Task, index.map_or(0, |index| index + 1))
             }
             Predicate::Runner(names) => {
                 let field = self.field(Variable::Runner, &Field::Text);
-                let nobody = if names.matches("") { Region::texts(field, &Language::literal("")) } else { Region::FALSE };
+                let nobody =
+                    if names.matches("") { Region::texts(field, &Language::literal("")) } else { Region::FALSE };
                 Region::texts(field, names).without(&nobody)
             }
             Predicate::Exists(inner) if self.copies != OPAQUE => {

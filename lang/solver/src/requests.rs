@@ -19,7 +19,10 @@ pub(crate) fn plain(verb: Verb) -> Region {
         pattern::names(&PatternText::new(pattern)).map_or(Region::FALSE, |texts| Region::texts(field, &texts))
     };
     let unspecified = || {
-        Region::numbers(Field::Address, ["0.0.0.0", "::"].into_iter().filter_map(pattern::address::parse_range).collect())
+        Region::numbers(
+            Field::Address,
+            ["0.0.0.0", "::"].into_iter().filter_map(pattern::address::parse_range).collect(),
+        )
     };
     let odd = match verb {
         Verb::Http => any_of(Field::UrlPath, "*{%,//,;,\\}*").or(&unspecified()),
@@ -58,7 +61,8 @@ pub(crate) fn candidates(verb: Verb, point: &Point, launched: &[Point], queries:
 }
 
 fn query(choices: &[Value]) -> Option<String> {
-    let encode = |text: &str| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string();
+    let encode =
+        |text: &str| percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string();
     let mut pairs = Vec::new();
     for choice in choices {
         let Value::Object(fields) = choice else { continue };

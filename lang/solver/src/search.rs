@@ -61,7 +61,9 @@ pub(crate) struct Undecided {
 impl Undecided {
     pub fn reason(&self, formula: &Formula) -> UnprovedReason {
         match blame::culprit(formula, self.obstacle) {
-            Some(culprit) if self.is_over_budget || culprit.obstacle > Obstacle::Test => UnprovedReason::Literal(culprit),
+            Some(culprit) if self.is_over_budget || culprit.obstacle > Obstacle::Test => {
+                UnprovedReason::Literal(culprit)
+            }
             _ if self.is_over_budget => OverBudget.into(),
             _ => UnprovedReason::TooManyCandidates,
         }
@@ -78,7 +80,8 @@ fn has_conditions(formula: &Formula) -> bool {
 /// An over-approximation where history is concerned: any is taken to be possible, admitted or not.
 fn is_satisfiable(formula: &Formula) -> Result<bool, OverBudget> {
     if !has_conditions(formula)
-        && let Ok(is_found) = if regions::is_guessed(formula) { Ok(true) } else { regions::solve(formula).map(|it| it.is_some()) }
+        && let Ok(is_found) =
+            if regions::is_guessed(formula) { Ok(true) } else { regions::solve(formula).map(|it| it.is_some()) }
     {
         return Ok(is_found);
     }
@@ -120,10 +123,18 @@ impl Model<'_> {
     }
 
     /// The same with a history that starts so.
-    pub fn find_witness_after(&self, start: &[Given], verb: Verb, formula: &Formula, confirms: &dyn Fn(&Witness) -> bool) -> SearchResult {
+    pub fn find_witness_after(
+        &self,
+        start: &[Given],
+        verb: Verb,
+        formula: &Formula,
+        confirms: &dyn Fn(&Witness) -> bool,
+    ) -> SearchResult {
         let formula = formula.and(&Formula::of(&requests::well_formed(verb)));
         if !has_conditions(&formula) {
-            return self.search_region(start, verb, formula, confirms).unwrap_or_else(|it| SearchResult::Unproved(it.into()));
+            return self
+                .search_region(start, verb, formula, confirms)
+                .unwrap_or_else(|it| SearchResult::Unproved(it.into()));
         }
         let shows_it = |witness: &Witness| confirms(witness) && witness.is_admitted(self.policy, start.len());
         let replay = |interpretation: &Interpretation, given: Vec<Given>| {
@@ -131,7 +142,8 @@ impl Model<'_> {
         };
         let (goal, plain) = (term_of(&formula), Term::this().in_region(&requests::plain(verb)));
         // A request that needs no history is the plainest, and the quickest to find.
-        let at_first = Some(&goal).filter(|it| it.has_feature(Features::HISTORY)).map(|it| it.rewritten(&mut at_the_start));
+        let at_first =
+            Some(&goal).filter(|it| it.has_feature(Features::HISTORY)).map(|it| it.rewritten(&mut at_the_start));
         let found = at_first.and_then(|goal| self.search(&goal, &plain, STEPS_OF_WITNESS / 16, &replay).ok().flatten());
         match found.map_or_else(|| self.search(&goal, &plain, STEPS_OF_WITNESS, &replay), |it| Ok(Some(it))) {
             Ok(None) => SearchResult::None,
@@ -162,7 +174,14 @@ impl Model<'_> {
         }
     }
 
-    fn refine<W>(&self, solver: &mut Solver, goal: &Term, budget: &Budget, failures: &mut usize, replay: Replay<W>) -> Result<Option<W>, OverBudget> {
+    fn refine<W>(
+        &self,
+        solver: &mut Solver,
+        goal: &Term,
+        budget: &Budget,
+        failures: &mut usize,
+        replay: Replay<W>,
+    ) -> Result<Option<W>, OverBudget> {
         let mut tried = Set::default();
         while let Some(candidate) = solver.next_candidate()?.filter(|_| *failures < MOST_FAILED_REPLAYS) {
             let (interpretation, mut is_excluded) = (&candidate.interpretation, candidate.is_excluded);
@@ -178,18 +197,25 @@ impl Model<'_> {
                 }
             }
             let is_model = is_admitted && interpretation.holds(goal, budget)?;
-            let repetitions = candidate.repetitions.iter().filter(|it| is_admitted && it.copies <= MOST_COPIES).map(|it| Some(*it));
+            let repetitions =
+                candidate.repetitions.iter().filter(|it| is_admitted && it.copies <= MOST_COPIES).map(|it| Some(*it));
             for repetition in (is_model || !is_excluded).then_some(None).into_iter().chain(repetitions) {
                 let Some(given) = interpretation.history(self.policy, repetition) else { continue };
                 if let Some(Repetition { copies, .. }) = repetition {
                     // A long session waits until the search has had some time to find a short one.
                     let cost = 20 * given.len().pow(2);
-                    if cost as u64 > 2_000_000 + 4 * (STEPS_OF_WITNESS - budget.left()) || !tried.insert((copies, format!("{:?}", given.last()), interpretation.this())) {
+                    if cost as u64 > 2_000_000 + 4 * (STEPS_OF_WITNESS - budget.left())
+                        || !tried.insert((copies, format!("{:?}", given.last()), interpretation.this()))
+                    {
                         continue;
                     }
                 }
                 budget.spend(2_000 + 10 * given.len().pow(2))?;
-                trace!("  replay {:?} {:?}", given.iter().take(12).map(|it| it.to_string()).collect::<Vec<_>>(), interpretation.attribute(interpretation.this(), crate::term::Attribute::Arguments).to_string());
+                trace!(
+                    "  replay {:?} {:?}",
+                    given.iter().take(12).map(|it| it.to_string()).collect::<Vec<_>>(),
+                    interpretation.attribute(interpretation.this(), crate::term::Attribute::Arguments).to_string()
+                );
                 if let Some(found) = replay(interpretation, given) {
                     return Ok(Some(found));
                 }
@@ -202,14 +228,21 @@ impl Model<'_> {
         Ok(None)
     }
 
-    fn search_region(&self, start: &[Given], verb: Verb, mut left: Formula, confirms: &dyn Fn(&Witness) -> bool) -> Result<SearchResult, OverBudget> {
+    fn search_region(
+        &self,
+        start: &[Given],
+        verb: Verb,
+        mut left: Formula,
+        confirms: &dyn Fn(&Witness) -> bool,
+    ) -> Result<SearchResult, OverBudget> {
         for _ in 0..MOST_FAILED_REPLAYS {
             let Some(any) = regions::solve(&left)? else { return Ok(SearchResult::None) };
             let plain = Some(left.and(&Formula::of(&requests::plain(verb)))).filter(|plain| *plain != left);
             let mut failed = None;
             for solution in plain.and_then(|plain| regions::solve(&plain).ok().flatten()).into_iter().chain([any]) {
                 for request in requests::candidates(verb, &solution.point, &solution.launched(), &[]) {
-                    let witness = Witness { request, task: solution.task(), tool: solution.runner(), given: start.to_vec() };
+                    let witness =
+                        Witness { request, task: solution.task(), tool: solution.runner(), given: start.to_vec() };
                     if confirms(&witness) {
                         return Ok(SearchResult::Found(Box::new(witness)));
                     }

@@ -39,7 +39,8 @@ impl Interpretation {
         if verb == Verb::Call {
             return vec![Request::Call(self.text(event, Attribute::Name), self.attribute(event, Attribute::Arguments))];
         }
-        let launched = Vec::from_iter(self.related(Relation::Launched, event).into_iter().map(|it| self.points[it].clone()));
+        let launched =
+            Vec::from_iter(self.related(Relation::Launched, event).into_iter().map(|it| self.points[it].clone()));
         let choices = [event].into_iter().chain(self.related(Relation::Query, event));
         let queries = Vec::from_iter(choices.map(|it| self.attribute(it, Attribute::Query)));
         let mut point = self.points[event].clone();
@@ -70,11 +71,17 @@ impl Interpretation {
     pub(crate) fn steps(&self, event: usize, policy: &Policy) -> Option<Vec<Given>> {
         let result = |outcome| Some(Given::Result(self.requests(event, Verb::Call).pop()?, outcome));
         let step = match self.event_type(event)? {
-            EventType::Message => Given::Message { role: self.text(event, Attribute::Role), text: self.text(event, Attribute::Text) },
-            EventType::Refusal => Given::Refused(Request::parse(&self.text(event, Attribute::Refusal), &policy.anchors).ok()?),
+            EventType::Message => {
+                Given::Message { role: self.text(event, Attribute::Role), text: self.text(event, Attribute::Text) }
+            }
+            EventType::Refusal => {
+                Given::Refused(Request::parse(&self.text(event, Attribute::Refusal), &policy.anchors).ok()?)
+            }
             EventType::Returned => result(Ok(match self.attribute(event, Attribute::Result) {
                 // A text that is JSON would be read as such.
-                ref value @ Value::Text(ref text) if polc_syntax::parse_json(text).is_some() => Value::text(&value.to_string()),
+                ref value @ Value::Text(ref text) if polc_syntax::parse_json(text).is_some() => {
+                    Value::text(&value.to_string())
+                }
                 value => value,
             }))?,
             EventType::Failed => result(Err(ToolFailure(self.text(event, Attribute::Text))))?,
@@ -83,7 +90,9 @@ impl Interpretation {
             EventType::Request(verb) => {
                 let request = self.requests(event, verb).into_iter().next()?;
                 match self.related(Relation::Approval, event).first() {
-                    Some(it) => Given::Approved(request, (self.text(*it, Attribute::Name), self.text(*it, Attribute::Text))),
+                    Some(it) => {
+                        Given::Approved(request, (self.text(*it, Attribute::Name), self.text(*it, Attribute::Text)))
+                    }
                     None => Given::Request { request, tool: self.runner(event), result: None },
                 }
             }

@@ -22,7 +22,9 @@ pub(crate) fn minimised(mut witness: Witness, first: usize, shows_it: &dyn Fn(&W
     let mut joined = witness.given[..first].to_vec();
     for step in &witness.given[first..] {
         match (joined.last_mut(), step) {
-            (Some(Given::Request { request, result: none @ None, .. }), Given::Result(call, result)) if request == call => {
+            (Some(Given::Request { request, result: none @ None, .. }), Given::Result(call, result))
+                if request == call =>
+            {
                 *none = Some(result.clone());
             }
             _ => joined.push(step.clone()),
@@ -40,11 +42,19 @@ pub(crate) fn minimised(mut witness: Witness, first: usize, shows_it: &dyn Fn(&W
             end -= if attempt(&mut witness, fewer) || before > 16 { run } else { 1 };
         }
         // Dropping one step can free another.
-        run = if run == 1 && witness.given.len() < before { 1 } else if (3..=4).contains(&run) { 2 } else { run / 2 };
+        run = if run == 1 && witness.given.len() < before {
+            1
+        } else if (3..=4).contains(&run) {
+            2
+        } else {
+            run / 2
+        };
     }
     for index in first..witness.given.len() {
         let mut tried = 0;
-        while let Some(simpler) = simplifications(&witness.given[index]).into_iter().nth(tried).filter(|_| left.get() > 1_000) {
+        while let Some(simpler) =
+            simplifications(&witness.given[index]).into_iter().nth(tried).filter(|_| left.get() > 1_000)
+        {
             let mut given = witness.given.clone();
             given[index] = simpler;
             tried += usize::from(!attempt(&mut witness, given));
@@ -59,7 +69,9 @@ fn simplifications(step: &Given) -> Vec<Given> {
             let results = [None].into_iter().chain(result.iter().flat_map(smaller).map(|value| Some(Ok(value))));
             results.map(|result| Given::Request { request: request.clone(), tool: tool.clone(), result }).collect()
         }
-        Given::Result(call, Ok(value)) => smaller(value).into_iter().map(|it| Given::Result(call.clone(), Ok(it))).collect(),
+        Given::Result(call, Ok(value)) => {
+            smaller(value).into_iter().map(|it| Given::Result(call.clone(), Ok(it))).collect()
+        }
         _ => Vec::new(),
     }
 }
@@ -70,13 +82,16 @@ fn smaller(value: &Value) -> Vec<Value> {
     match value {
         Value::Object(fields) => {
             let changed = |key: &String, part: Option<Value>| {
-                let others = fields.iter().filter(|(other, _)| *other != key).map(|(key, it)| (key.clone(), it.clone()));
+                let others =
+                    fields.iter().filter(|(other, _)| *other != key).map(|(key, it)| (key.clone(), it.clone()));
                 Value::Object(std::sync::Arc::new(others.chain(part.map(|it| (key.clone(), it))).collect()))
             };
             fields.iter().take(32).flat_map(|(key, field)| changes(field).map(|part| changed(key, part))).collect()
         }
         Value::List(items) if items.len() <= 8 => {
-            let changed = |at: usize, part: Option<Value>| Value::List([&items[..at], part.as_slice(), &items[at + 1..]].concat().into());
+            let changed = |at: usize, part: Option<Value>| {
+                Value::List([&items[..at], part.as_slice(), &items[at + 1..]].concat().into())
+            };
             items.iter().enumerate().flat_map(|(at, item)| changes(item).map(move |part| changed(at, part))).collect()
         }
         _ => Vec::new(),

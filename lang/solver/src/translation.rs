@@ -83,7 +83,8 @@ impl Subject<'_> {
                 runner.in_language(names).without(&runner.equals(&Term::text("")))
             }
             (Predicate::Exists(inner), _) => {
-                let launched = |it: &Predicate| if let Predicate::Launched(atom) = it { Some(atom.clone()) } else { None };
+                let launched =
+                    |it: &Predicate| if let Predicate::Launched(atom) = it { Some(atom.clone()) } else { None };
                 let commands = as_region(inner, &launched).unwrap_or(Region::TRUE);
                 Term::some(Domain::Related(Relation::Launched), &owner, |command| command.in_region(&commands))
             }
@@ -91,7 +92,9 @@ impl Subject<'_> {
             // The context and the history are the call's. Only the query is the operand's own.
             (Predicate::Condition(term, _), _) => term.rewritten(&mut |part| match &part.op {
                 _ if !part.has_feature(Features::THIS) => Some(part.clone()),
-                Op::Attribute(Attribute::Query) if part.args[0] == Term::this() => Some(owner.attribute(Attribute::Query)),
+                Op::Attribute(Attribute::Query) if part.args[0] == Term::this() => {
+                    Some(owner.attribute(Attribute::Query))
+                }
                 Op::Exists(Domain::Related(Relation::Query)) if part.args[0] == Term::this() => {
                     let (mut choice, body) = part.opened()?;
                     choice.of = owner.clone();

@@ -55,7 +55,11 @@ impl fmt::Display for Given {
             Self::Agent(agent) => write!(f, "agent {}", quote(agent)),
             Self::Label(label) => write!(f, "label {}", quote(label)),
             Self::Result(request, result) => {
-                write!(f, "result of {}", Self::Request { request: request.clone(), tool: None, result: Some(result.clone()) })
+                write!(
+                    f,
+                    "result of {}",
+                    Self::Request { request: request.clone(), tool: None, result: Some(result.clone()) }
+                )
             }
             Self::Request { request, result: None, .. } => write!(f, "{request}"),
             Self::Request { request, result: Some(Ok(value)), .. } => write!(f, "{request} returns {value}"),
@@ -87,7 +91,8 @@ impl Witness {
                         Given::Request { request, .. } => session.decide(request).effect != Effect::Deny,
                         Given::Approved(request, (approval, _)) => {
                             let answer = session.decide(request);
-                            answer.effect == Effect::Ask && answer.approvers.iter().any(|it| it.name(policy) == approval)
+                            answer.effect == Effect::Ask
+                                && answer.approvers.iter().any(|it| it.name(policy) == approval)
                         }
                         Given::Result(call, _) => session.pending_call(call).is_some(),
                         _ => true,

@@ -1,13 +1,13 @@
 //! What the analyses prove of two policies, where the evaluator reads a request other than as it is written.
 
-use polc_solver::{Formula, Model, SearchResult, Vocabulary};
+use polc_solver::{Formula, Model, SearchResult};
 
 use crate::policy;
 
 /// Whether the policy with `new` for the `§` allows more than that with `old`. `None` if neither is proved.
 fn widens(frame: &str, old: &str, new: &str) -> Option<bool> {
-    let (policies, vocabulary) = ([old, new].map(|text| policy(&frame.replace('§', text))), Vocabulary::default());
-    let [old, new] = policies.each_ref().map(|policy| Model::new(policy, &vocabulary));
+    let policies = [old, new].map(|text| policy(&frame.replace('§', text)));
+    let [old, new] = policies.each_ref().map(Model::new);
     let excesses = new.beyond(&old, &Formula::TRUE);
     let is_shown = excesses.iter().any(|excess| matches!(excess.outcome, SearchResult::Found(_)));
     (is_shown || excesses.is_empty()).then_some(is_shown)

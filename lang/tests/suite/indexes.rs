@@ -7,7 +7,7 @@ use polc_core::eval::{Answer, CauseKind, Context, HistoryEvent, Session};
 use polc_core::policy::{Effect, Policy, RuleId, Scope, Verb};
 use polc_core::request::Request;
 use polc_monitor::Engine;
-use polc_solver::{Model, Source, Vocabulary};
+use polc_solver::{Model, Source};
 use polc_syntax::text::quote;
 
 use crate::{decide, policy};
@@ -101,8 +101,7 @@ fn the_monitor_misses_none(policy: Policy, requests: &[&str]) -> Vec<BTreeSet<Ru
 /// Any two rules that apply to one request must be in each other's views.
 #[track_caller]
 fn the_analysis_misses_none(policy: &Policy, verb: Verb, together: &BTreeSet<RuleId>) {
-    let vocabulary = Vocabulary::default();
-    let model = Model::new(policy, &vocabulary);
+    let model = Model::new(policy);
     for rule in together {
         let beside: BTreeSet<Source> = model.sources_beside(verb, &policy.rules[*rule].selector.patterns[0]).collect();
         let missed = together.iter().find(|other| !beside.contains(&Source::Rule(**other)));
@@ -218,8 +217,7 @@ fn numbers_and_lists_tell_rules_apart() {
     for test in tests {
         let grants: String = (0..30).map(|n| format!("allow call t if {}\n", test(n))).collect();
         let policy = policy(&format!("tool t(n: number, s: string)\n{grants}"));
-        let vocabulary = Vocabulary::default();
-        let model = Model::new(&policy, &vocabulary);
+        let model = Model::new(&policy);
         for rule in policy.rules.iter() {
             assert_eq!(model.sources_beside(Verb::Call, &rule.selector.patterns[0]).count(), 1, "{}", test(0));
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use polc_core::pattern::Language;
 use polc_core::policy::{Effect, Pattern, PatternKind, Verb};
 use polc_core::region::Field;
-use polc_solver::{Formula, Model, Vocabulary};
+use polc_solver::{Formula, Model};
 use polc_syntax::text::{self, quote};
 use serde_json::json;
 
@@ -25,8 +25,7 @@ impl Proxy {
         if page.get::<String>("nextCursor").is_none() {
             self.warn_of_typos();
         }
-        let vocabulary = Vocabulary::default();
-        let model = Model::new(self.loaded.policy(), &vocabulary);
+        let model = Model::new(self.loaded.policy());
         tools.retain(|tool| {
             let name = tool
                 .get::<String>("name")

@@ -108,7 +108,7 @@ fn refute(checker: &Checker, assertion: &Assertion, promise: Promise, witness: W
 }
 
 fn prove_within(checker: &Checker, assertion: &Assertion, ceiling: &Policy) {
-    let other = Model::new(ceiling, checker.vocabulary);
+    let other = Model::new(ceiling);
     for excess in checker.model.beyond(&other, &checker.model.block(assertion.block)) {
         let (mut effects, mut related) = (None, Vec::new());
         if let SearchResult::Found(witness) = &excess.outcome {
@@ -124,9 +124,9 @@ fn prove_within(checker: &Checker, assertion: &Assertion, ceiling: &Policy) {
     }
 
     // A pair needs two models with the same lifetime.
-    let (own, scopes) = (Model::new(checker.policy, checker.vocabulary), checker.model.block(assertion.block));
-    let other = Model::new(ceiling, checker.vocabulary);
-    for weakening in ceiling::weakenings(&own, &other, &scopes, checker.vocabulary) {
+    let (own, scopes) = (Model::new(checker.policy), checker.model.block(assertion.block));
+    let other = Model::new(ceiling);
+    for weakening in ceiling::weakenings(&own, &other, &scopes) {
         let mut finding = finding(assertion, Failure::WeakerThanCeiling(Box::new(weakening.kind)));
         finding.related.extend(weakening.loose_origins.iter().map(|origin| (origin.span, Role::StatesInPolicy)));
         finding.related.extend(weakening.strict_origins.iter().map(|origin| (origin.span, Role::StatesInCeiling)));

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use polc_core::policy::{Block, Condition, Effect, Pattern, Policy, Rule, Verb};
 use polc_core::region::OverBudget;
-use polc_solver::{Formula, Model, Part, SearchResult, Source, View, Vocabulary, Witness};
+use polc_solver::{Formula, Model, Part, SearchResult, Source, View, Witness};
 use polc_syntax::diagnostic::Code;
 use polc_syntax::source::{Authorship, FileId, Origin, Sources, Span};
 
@@ -24,7 +24,6 @@ const MOST_RELATED: usize = 12;
 
 pub(crate) struct Checker<'a> {
     pub model: &'a Model<'a>,
-    pub vocabulary: &'a Vocabulary,
     pub policy: &'a Policy,
     pub sources: &'a Sources,
     pub waivers: Waivers<'a>,
@@ -40,14 +39,13 @@ pub(crate) struct Checker<'a> {
 pub(crate) type Votes<F> = HashMap<(Span, Span, F), usize>;
 
 impl<'a> Checker<'a> {
-    pub fn new(model: &'a Model<'a>, vocabulary: &'a Vocabulary, sources: &'a Sources) -> Self {
+    pub fn new(model: &'a Model<'a>, sources: &'a Sources) -> Self {
         let mut copies = HashMap::new();
         for rule in &model.policy.rules {
             *copies.entry((rule.origin.span, &*rule.origin.text)).or_default() += 1;
         }
         Self {
             model,
-            vocabulary,
             policy: model.policy,
             sources,
             waivers: Waivers::new(model),

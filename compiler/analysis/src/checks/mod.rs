@@ -32,7 +32,7 @@ mod writable_config;
 mod writable_program;
 
 use polc_core::policy::Policy;
-use polc_solver::{Model, Vocabulary};
+use polc_solver::Model;
 use polc_syntax::diagnostic::{Code, Diagnostic, Severity};
 use polc_syntax::source::Sources;
 
@@ -72,18 +72,16 @@ const CHECKS: &[Check] = &[
 
 /// The assertions that fail or are unproved.
 pub fn assertions(policy: &Policy, sources: &Sources) -> Vec<Finding> {
-    let vocabulary = Vocabulary::default();
-    let model = Model::new(policy, &vocabulary);
-    run_only(Checker::new(&model, &vocabulary, sources), &[Code::AssertionFailed])
+    let model = Model::new(policy);
+    run_only(Checker::new(&model, sources), &[Code::AssertionFailed])
 }
 
 /// Every finding of severity `least` or higher, in the order in which they were found. A statement that is imported
 /// into several blocks may have the same finding for each. `warnings` are those of the resolver and the readers, which
 /// waivers also apply to.
 pub fn run(policy: &Policy, sources: &Sources, warnings: Vec<Diagnostic>, least: Severity) -> Vec<Finding> {
-    let vocabulary = Vocabulary::default();
-    let model = Model::new(policy, &vocabulary);
-    let checker = Checker::new(&model, &vocabulary, sources);
+    let model = Model::new(policy);
+    let checker = Checker::new(&model, sources);
     run_all(&checker, warnings, least);
     checker.finish()
 }

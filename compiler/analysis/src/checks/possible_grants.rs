@@ -51,7 +51,7 @@ pub(crate) fn report_doubts(checker: &Checker, assertion: &Assertion) {
         }
         Claim::NoFlow { .. } => Vec::new(),
         Claim::Within(ceiling) => {
-            let other = Model::new(ceiling, checker.vocabulary);
+            let other = Model::new(ceiling);
             let is_shared = |grant: &Grant| ceiling.possible_grants.iter().any(|other| other.what == grant.what);
             let is_kept = |entry: &Unmodelled| policy.unmodelled.iter().any(|own| own.what == entry.what);
             let is_granted = |entry: &&Unmodelled| {

@@ -105,7 +105,7 @@ fn is_lost(pair: Pair, assertion: &Assertion) -> Result<bool, OverBudget> {
 
 /// A ceiling that is raised along with the policy proves less than it did.
 fn is_no_higher(pair: Pair, now: &Policy, before: &Policy) -> bool {
-    let models = [now, before].map(|policy| Model::new(policy, pair.vocabulary));
+    let models = [now, before].map(Model::new);
     let [loose, strict] = models.each_ref().map(Side::of);
     let ceilings = Pair { loose, strict, ..pair };
     answers::weakenings(ceilings, &answers::differing_parts(ceilings)).is_empty()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use polc_core::policy::{Block, Narrowing, Policy, ScopeError, ScopeNames, TaskId, Unmodelled};
-use polc_solver::{Formula, Model, Vocabulary};
+use polc_solver::{Formula, Model};
 use polc_syntax::text;
 
 use super::change::{Change, ChangeKind, CitedStatement, Direction, Support, Verdict, Version};
@@ -25,19 +25,11 @@ impl Comparison {
 
 /// Compares two policies in the scopes that `only` names, or in all. Fails if neither policy has such a scope.
 pub fn compare(old: &Policy, new: &Policy, only: &ScopeNames) -> Result<Comparison, ScopeError> {
-    let vocabulary = Vocabulary::default();
-    let models = [old, new].map(|policy| Model::new(policy, &vocabulary));
+    let models = [old, new].map(Model::new);
     let sessions = scopes(&models, &ScopeNames { task: only.task.clone(), tool: None })?;
     let scopes = scopes(&models, only)?;
     let [before, after] = models.each_ref().map(Side::of);
-    let widened = Pair {
-        loose: after,
-        strict: before,
-        scopes: &scopes,
-        sessions: &sessions,
-        vocabulary: &vocabulary,
-        is_ceiling: false,
-    };
+    let widened = Pair { loose: after, strict: before, scopes: &scopes, sessions: &sessions, is_ceiling: false };
     let narrowed = Pair { loose: before, strict: after, ..widened };
 
     let mut differing = answers::differing_parts(widened);

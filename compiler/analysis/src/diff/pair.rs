@@ -2,7 +2,7 @@
 
 use polc_core::policy::{Block, Policy, Scope, ScopeNames};
 use polc_core::region::OverBudget;
-use polc_solver::{Formula, Model, Vocabulary};
+use polc_solver::{Formula, Model};
 use polc_syntax::source::Origin;
 
 use super::change::{ChangeKind, Support};
@@ -23,7 +23,6 @@ pub(crate) struct Pair<'a> {
     pub scopes: &'a Formula,
     /// Those scopes and the other tools' scopes in the same session, which share limits and history with them.
     pub sessions: &'a Formula,
-    pub vocabulary: &'a Vocabulary,
     /// The strict side only bounds the loose one, and is not its predecessor.
     pub is_ceiling: bool,
 }

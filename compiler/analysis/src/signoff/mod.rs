@@ -10,7 +10,7 @@ use std::collections::HashSet;
 
 use polc_core::ScopedPolicy;
 use polc_core::policy::{Block, Scope};
-use polc_solver::{Model, Vocabulary};
+use polc_solver::Model;
 use polc_syntax::diagnostic::Severity;
 use polc_syntax::source::Span;
 
@@ -39,9 +39,8 @@ pub struct Assessment {
 impl Assessment {
     pub fn of(scoped: &ScopedPolicy) -> Self {
         let ScopedPolicy { policy, sources, .. } = scoped;
-        let vocabulary = Vocabulary::default();
-        let model = Model::new(policy, &vocabulary);
-        let checker = Checker::new(&model, &vocabulary, sources);
+        let model = Model::new(policy);
+        let checker = Checker::new(&model, sources);
         checks::run_all(&checker, scoped.warnings.clone(), Severity::Warning);
         let unused = checker.waivers.unused();
 
@@ -52,7 +51,7 @@ impl Assessment {
             unused_waivers: unused.iter().map(|waiver| (waiver.origin.span, waiver.block)).collect(),
             findings: checker.finish(),
             scopes: radius::of_scopes(&model, sources, only),
-            evidence: evidence::gather(&Checker::new(&model, &vocabulary, sources)),
+            evidence: evidence::gather(&Checker::new(&model, sources)),
             graph: is_drawn.then(|| Listing::of(&Graph::whole(&model), sources, only)),
         }
     }

@@ -275,7 +275,9 @@ impl Literal {
             LiteralKind::Not { .. } | LiteralKind::Any { .. } => (1, 0),
             LiteralKind::In(..) => (2 * unbound() as u8, 0),
             LiteralKind::Relation(_, arguments) => (if unbound() < arguments.len() { 2 } else { 3 }, unbound()),
-            LiteralKind::Aggregate(aggregate) => (if aggregate.groups.iter().all(|it| is_bound(*it)) { 2 } else { 4 }, 0),
+            LiteralKind::Aggregate(aggregate) => {
+                (if aggregate.groups.iter().all(|it| is_bound(*it)) { 2 } else { 4 }, 0)
+            }
         })
     }
 }

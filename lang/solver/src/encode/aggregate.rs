@@ -28,7 +28,11 @@ impl Encoder<'_, '_> {
         let mut rows = Vec::new();
         for key in self.table(aggregate, row, &groups)? {
             let grouped = row.unified(&groups, &Row { is_true: key.is_present.clone(), ..key });
-            if is_grouped(&grouped) { rows.extend(self.over_group(aggregate, &grouped)?) } else { rows.push(grouped.failed()) }
+            if is_grouped(&grouped) {
+                rows.extend(self.over_group(aggregate, &grouped)?)
+            } else {
+                rows.push(grouped.failed())
+            }
         }
         Ok(rows)
     }
@@ -45,7 +49,8 @@ impl Encoder<'_, '_> {
         let columns: Vec<Expr> = outputs.chain(aggregate.own.iter().copied().map(Expr::Variable)).collect();
         let table = self.table(aggregate, row, &columns)?;
         let members: Vec<&Row> = table.iter().filter(|member| !member.is_true.is_false()).collect();
-        let symbolic = members.iter().filter(|it| !it.values.iter().flatten().all(|it| it.as_value().is_some())).count();
+        let symbolic =
+            members.iter().filter(|it| !it.values.iter().flatten().all(|it| it.as_value().is_some())).count();
         self.spend(if symbolic * members.len() > MOST_COMPARED_ROWS.pow(2) { usize::MAX } else { members.len() })?;
         let combined = match aggregate.aggregator {
             Aggregator::Count => Combined {
@@ -79,7 +84,8 @@ fn has_same_values(one: &Row, other: &Row) -> Term {
 /// Whether different choices of members surely give different values.
 fn is_injective(row: &Row) -> bool {
     fn shows(value: &Term, variable: &Term) -> bool {
-        value == variable || matches!(value.op, Op::List | Op::Quantity(_)) && value.args.iter().any(|it| shows(it, variable))
+        value == variable
+            || matches!(value.op, Op::List | Op::Quantity(_)) && value.args.iter().any(|it| shows(it, variable))
     }
     row.binders.iter().all(|binder| row.values.iter().flatten().any(|value| shows(value, &binder.variable)))
 }
@@ -91,7 +97,9 @@ fn has_error(row: &Row, members: &[&Row]) -> Term {
         return row.closed(&is_error);
     }
     let others = members.iter().filter(|other| !std::ptr::eq(**other, row) || !is_injective(row));
-    let absorbs = others.map(|other| other.renamed()).map(|other| other.closed(&other.is_true.and(&has_same_values(row, &other))));
+    let absorbs = others
+        .map(|other| other.renamed())
+        .map(|other| other.closed(&other.is_true.and(&has_same_values(row, &other))));
     row.closed(&is_error.without(&Term::any(absorbs)))
 }
 
@@ -144,10 +152,13 @@ fn sum(members: &[&Row]) -> Combined {
 
 /// Keys that cannot be compared are an error, and so are two values for the best key.
 fn best(members: &[&Row], keys: usize, is_greatest: bool) -> Combined {
-    let table = Term::any(members.iter().map(|row| row.closed(&row.is_true.and(&Term::row(&column(row, keys), &column(row, 0))))));
+    let table = Term::any(
+        members.iter().map(|row| row.closed(&row.is_true.and(&Term::row(&column(row, keys), &column(row, 0))))),
+    );
     let [best_key, best_value] = table.best(is_greatest);
     let best_value = if keys == 0 { best_key.clone() } else { best_value };
-    let is_key_unique = matches!(members, [only] if matches!(&only.binders[..], [it] if it.variable == column(only, keys)));
+    let is_key_unique =
+        matches!(members, [only] if matches!(&only.binders[..], [it] if it.variable == column(only, keys)));
     let is_tied = match keys == 0 || is_key_unique {
         true => Term::truth(false),
         false => table.some_row(|key, value| key.equals(&best_key).without(&value.equals(&best_value))),

@@ -25,7 +25,8 @@ pub(crate) fn order(left: &Term, right: &Term) -> Truth<Term> {
         (Kinds::EVENT, &|| left.before(right)),
     ];
     let cases = tests.into_iter().map(|(kinds, is_less)| (are(kinds), is_less)).filter(|(are, _)| !are.is_false());
-    let (yes, no): (Vec<_>, Vec<_>) = cases.map(|(are, is_less)| (are.and(&is_less()), are.without(&is_less()))).unzip();
+    let (yes, no): (Vec<_>, Vec<_>) =
+        cases.map(|(are, is_less)| (are.and(&is_less()), are.without(&is_less()))).unzip();
     Truth { yes: Term::any(yes), no: Term::any(no) }
 }
 
@@ -34,7 +35,13 @@ fn is_null(expr: &Expr) -> bool {
 }
 
 impl Encoder<'_, '_> {
-    pub(super) fn comparison(&self, left: &Expr, comparison: Comparison, right: &Expr, values: &[Option<Term>]) -> Truth<Term> {
+    pub(super) fn comparison(
+        &self,
+        left: &Expr,
+        comparison: Comparison,
+        right: &Expr,
+        values: &[Option<Term>],
+    ) -> Truth<Term> {
         let (a, b) = (self.value(left, values), self.value(right, values));
         let is_equal = || match is_null(left) || is_null(right) {
             true => Truth::of(a.value.equals(&b.value)),
@@ -53,14 +60,18 @@ impl Encoder<'_, '_> {
 
     /// An item that is found makes it true. Otherwise an item of another kind makes it an error.
     pub(super) fn membership(&self, item: &Expr, list: &Expr, values: &[Option<Term>]) -> Truth<Term> {
-        let (Computed { value, is_defined }, (is_list, members)) = (self.value(item, values), self.members(list, values));
+        let (Computed { value, is_defined }, (is_list, members)) =
+            (self.value(item, values), self.members(list, values));
         let some = |test: &dyn Fn(&Term) -> Term| {
-            Term::any(members.iter().map(|(binder, it)| binder.as_ref().map_or_else(|| test(it), |of| of.exists(&test(it)))))
+            Term::any(
+                members.iter().map(|(binder, it)| binder.as_ref().map_or_else(|| test(it), |of| of.exists(&test(it)))),
+            )
         };
-        let compared = |member: &Term| match is_null(item) || matches!(list, Expr::Constant(_)) && *member == Term::null() {
-            true => Truth::of(value.equals(member)),
-            false => equal(&value, member),
-        };
+        let compared =
+            |member: &Term| match is_null(item) || matches!(list, Expr::Constant(_)) && *member == Term::null() {
+                true => Truth::of(value.equals(member)),
+                false => equal(&value, member),
+            };
         let (is_found, is_equal) = (some(&|member| value.equals(member)), some(&|member| compared(member).yes));
         let yes = match is_equal == is_found {
             true => is_found,
@@ -92,7 +103,8 @@ impl Encoder<'_, '_> {
         let mut is_there = Term::truth(true);
         for key in keys.iter().map(|key| self.value(key, values)) {
             let next = index(&reached, &key.value);
-            (reached, is_there, is_defined) = (next.value, is_there.and(&next.is_defined), is_defined.and(&key.is_defined));
+            (reached, is_there, is_defined) =
+                (next.value, is_there.and(&next.is_defined), is_defined.and(&key.is_defined));
         }
         Truth::of(is_there).provided(&is_defined)
     }

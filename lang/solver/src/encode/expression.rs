@@ -29,7 +29,8 @@ impl Computed {
 
     /// The cases exclude one another. If none applies, it is an error.
     fn by_cases(cases: impl IntoIterator<Item = (Term, Self)>) -> Self {
-        let mut cases: Vec<_> = cases.into_iter().filter(|(applies, it)| !applies.and(&it.is_defined).is_false()).collect();
+        let mut cases: Vec<_> =
+            cases.into_iter().filter(|(applies, it)| !applies.and(&it.is_defined).is_false()).collect();
         let is_defined = Term::any(cases.iter().map(|(applies, it)| applies.and(&it.is_defined)));
         let Some((_, last)) = cases.pop() else { return Self::error() };
         let value = cases.iter().rev().fold(last.value, |others, (applies, it)| applies.select(&it.value, &others));
@@ -46,9 +47,9 @@ impl Encoder<'_, '_> {
             (Expr::Constant(value), _) => Computed::total(Term::constant(value.clone())),
             (Expr::Variable(variable), _) => values[*variable].clone().map_or_else(Computed::error, Computed::total),
             (Expr::Input(input), _) => self.input(*input),
-            _ if let Some(constants) = constants => {
-                operations::apply(expr, constants).map(Term::constant).map_or_else(|_| Computed::error(), Computed::total)
-            }
+            _ if let Some(constants) = constants => operations::apply(expr, constants)
+                .map(Term::constant)
+                .map_or_else(|_| Computed::error(), Computed::total),
             (Expr::List(_), _) => Computed::total(Term::list(operands)),
             (Expr::Index(..), [base, key]) => index(base, key),
             (Expr::Negate(_), [value]) => Computed::by_cases([Kinds::NUMBER, Kinds::DURATION].map(|kind| {
@@ -81,7 +82,8 @@ impl Encoder<'_, '_> {
 
     /// Whether an expression is a list, and its items if it is.
     pub(super) fn members(&self, list: &Expr, values: &[Option<Term>]) -> (Term, Members) {
-        let (list, is_numbered) = if let Expr::Convert(Conversion::Numbered, it) = list { (&**it, true) } else { (list, false) };
+        let (list, is_numbered) =
+            if let Expr::Convert(Conversion::Numbered, it) = list { (&**it, true) } else { (list, false) };
         let Computed { value: list, is_defined } = self.value(list, values);
         let numbered = |item, position: Term| match is_numbered {
             true => Term::list(vec![item, position.as_quantity(Kinds::NUMBER)]),
@@ -125,7 +127,8 @@ pub(super) fn beside(value: &Term, other: &Term) -> Term {
 
 fn binary(left: &Term, operator: Arithmetic, right: &Term) -> Computed {
     let (a, b) = (left.magnitude(), right.magnitude());
-    let is_bits = |real: &Term| Term::all([real.is_whole(), Term::zero().at_most(real), real.at_most(&Term::real(u64::MAX))]);
+    let is_bits =
+        |real: &Term| Term::all([real.is_whole(), Term::zero().at_most(real), real.at_most(&Term::real(u64::MAX))]);
     let (result, is_defined) = match operator {
         Arithmetic::Add => (a.plus(&b), Term::truth(true)),
         Arithmetic::Subtract => (a.minus(&b), Term::truth(true)),
@@ -136,9 +139,12 @@ fn binary(left: &Term, operator: Arithmetic, right: &Term) -> Computed {
     let is_additive = matches!(operator, Arithmetic::Add | Arithmetic::Subtract);
     let operands = if is_additive { [beside(left, right), beside(right, left)] } else { [left.clone(), right.clone()] };
     Computed::by_cases(operations::signatures(operator).iter().filter_map(|(first, second, kind)| {
-        let applies = Some(operands[0].is((*first).into()).and(&operands[1].is((*second).into()))).filter(|it| !it.is_false())?;
+        let applies =
+            Some(operands[0].is((*first).into()).and(&operands[1].is((*second).into()))).filter(|it| !it.is_false())?;
         let is_exact = match kind {
-            Kind::Duration if !is_additive && !keeps_decimals(&result) => Term::test(&Test::IsDecimal, std::slice::from_ref(&result)),
+            Kind::Duration if !is_additive && !keeps_decimals(&result) => {
+                Term::test(&Test::IsDecimal, std::slice::from_ref(&result))
+            }
             _ => Term::truth(true),
         };
         let value = if *kind == Kind::Text { left.concat(right) } else { result.as_quantity((*kind).into()) };
@@ -183,6 +189,9 @@ fn extreme(values: &[Term], is_greatest: bool) -> Computed {
     let Some(first) = values.first() else { return Computed::error() };
     values.iter().fold(Computed::total(first.clone()), |best, next| {
         let is_better = if is_greatest { order(&best.value, next) } else { order(next, &best.value) };
-        Computed { value: is_better.yes.select(next, &best.value), is_defined: best.is_defined.without(&is_better.error()) }
+        Computed {
+            value: is_better.yes.select(next, &best.value),
+            is_defined: best.is_defined.without(&is_better.error()),
+        }
     })
 }

@@ -49,7 +49,8 @@ impl<'m, 'a> Writer<'m, 'a> {
             }
             has_labels = true;
             for label in &policy.labels {
-                let regions = Vec::from_iter(label.selector.verbs.iter().map(|verb| (verb, label.selector.region(*verb))));
+                let regions =
+                    Vec::from_iter(label.selector.verbs.iter().map(|verb| (verb, label.selector.region(*verb))));
                 self.write((&label.name, self.model.block(label.block), regions));
                 self.literals(label.condition.as_ref().map_or(&[], |condition| &condition.literals));
             }

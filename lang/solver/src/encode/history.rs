@@ -11,7 +11,10 @@ impl Encoder<'_, '_> {
         let binder = Binder::new(Domain::Earlier, &Term::this());
         let event = &binder.variable;
         let row = |attributes: &[Attribute]| {
-            Row::over([binder.clone()], [event.clone()].into_iter().chain(attributes.iter().map(|it| event.attribute(*it))))
+            Row::over(
+                [binder.clone()],
+                [event.clone()].into_iter().chain(attributes.iter().map(|it| event.attribute(*it))),
+            )
         };
         let call = || {
             let mut row = row(&[Attribute::Name]);
@@ -27,9 +30,13 @@ impl Encoder<'_, '_> {
             vec![whole.only_if(&event.has_type(readable)), without_value.only_if(&is_unreadable).failed()]
         };
         Ok(match builtin {
-            Builtin::Message => vec![row(&[Attribute::Role, Attribute::Text]).only_if(&event.has_type(EventType::Message))],
+            Builtin::Message => {
+                vec![row(&[Attribute::Role, Attribute::Text]).only_if(&event.has_type(EventType::Message))]
+            }
             Builtin::Called => vec![call().only_if(&event.has_type(EventType::Request(Verb::Call)))],
-            Builtin::Returned => result(EventType::Returned, Attribute::Result, &[EventType::Unreadable, EventType::Lost]),
+            Builtin::Returned => {
+                result(EventType::Returned, Attribute::Result, &[EventType::Unreadable, EventType::Lost])
+            }
             Builtin::Failed => result(EventType::Failed, Attribute::Text, &[EventType::Lost]),
             Builtin::Refused => vec![row(&[Attribute::Refusal]).only_if(&event.has_type(EventType::Refusal))],
             Builtin::Approved => {
@@ -63,7 +70,8 @@ impl Encoder<'_, '_> {
     fn labelled(&self, binder: &Binder, wanted: Option<&Term>) -> Rows {
         let event = &binder.variable;
         let named = |name: &str| {
-            Ok(Row::over([binder.clone()], [event.clone(), Term::text(name)]).tested(&self.model.has_label(event, name)?))
+            Ok(Row::over([binder.clone()], [event.clone(), Term::text(name)])
+                .tested(&self.model.has_label(event, name)?))
         };
         if let Some(name) = wanted.and_then(Term::as_text) {
             return Ok(vec![named(name)?]);

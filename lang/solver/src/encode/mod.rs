@@ -57,9 +57,8 @@ impl<'m, 'a> Encoder<'m, 'a> {
     pub fn condition(&mut self, condition: &Condition) -> Truth<Term> {
         self.truth(&condition.literals, &vec![None; condition.variable_count]).unwrap_or_else(|TooComplex| {
             let name = fingerprint::of_condition(self.model, condition);
-            let [is_true, is_error] = [0, 1].map(|which| {
-                Term::unknown(&name, Sort::Bool, [Term::this(), self.query.clone(), Term::real(which)])
-            });
+            let [is_true, is_error] = [0, 1]
+                .map(|which| Term::unknown(&name, Sort::Bool, [Term::this(), self.query.clone(), Term::real(which)]));
             let is_error = is_error.and(&Term::truth(condition.uses.can_fail));
             Truth { no: is_true.or(&is_error).not(), yes: is_true }
         })
@@ -88,7 +87,8 @@ impl<'m, 'a> Encoder<'m, 'a> {
             return Err(TooComplex);
         }
         self.depth += 1;
-        let (mut pending, mut found) = (vec![(Waiting(literals.iter().collect()), Row::of(given.to_vec()))], Vec::new());
+        let (mut pending, mut found) =
+            (vec![(Waiting(literals.iter().collect()), Row::of(given.to_vec()))], Vec::new());
         while !pending.is_empty() {
             let mut next = Vec::new();
             for (waiting, row) in pending {

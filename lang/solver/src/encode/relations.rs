@@ -30,7 +30,12 @@ impl Encoder<'_, '_> {
         Ok(table.iter().map(|found| row.unified(arguments, found)).collect())
     }
 
-    fn defined(&mut self, id: RelationId, wanted: Vec<Option<Term>>, is_read: Vec<bool>) -> Result<Rc<[Row]>, TooComplex> {
+    fn defined(
+        &mut self,
+        id: RelationId,
+        wanted: Vec<Option<Term>>,
+        is_read: Vec<bool>,
+    ) -> Result<Rc<[Row]>, TooComplex> {
         let (call, relation) = ((id, wanted, is_read), &self.model.policy.relations[id]);
         if let Some(rows) = self.calls.get(&call).filter(|_| relation.cycle.is_empty()) {
             return Ok(rows.clone());
@@ -90,7 +95,8 @@ impl Encoder<'_, '_> {
     }
 
     fn uninterpreted(&self, id: RelationId, columns: usize) -> Rows {
-        let (name, can_fail) = (fingerprint::of_relation(self.model, id), self.model.policy.relations[id].uses.can_fail);
+        let (name, can_fail) =
+            (fingerprint::of_relation(self.model, id), self.model.policy.relations[id].uses.can_fail);
         if can_fail && columns > MOST_UNINTERPRETED_COLUMNS {
             return Err(TooComplex);
         }
@@ -98,11 +104,13 @@ impl Encoder<'_, '_> {
             let table = [Term::this(), self.query.clone(), Term::real(table)];
             let table = Term::unknown(&name, Sort::Value(Kinds::LIST), table);
             let position = Binder::new(Domain::Positions, &table);
-            let value = |column| (!is_missing(column)).then(|| table.item(&position.variable).item(&Term::real(column)));
+            let value =
+                |column| (!is_missing(column)).then(|| table.item(&position.variable).item(&Term::real(column)));
             Row { binders: vec![position.clone()], ..Row::of((0..columns).map(value).collect()) }
         };
         let subsets = if can_fail { 1 << columns } else { 0 };
-        let errors = (0..subsets).map(|missing: usize| rows(missing + 1, &|column| missing >> column & 1 == 1).failed());
+        let errors =
+            (0..subsets).map(|missing: usize| rows(missing + 1, &|column| missing >> column & 1 == 1).failed());
         Ok([rows(0, &|_| false)].into_iter().chain(errors).collect())
     }
 }

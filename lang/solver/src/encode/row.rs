@@ -74,7 +74,8 @@ impl Row {
         for index in 0..row.binders.len() {
             let (old, new) = (row.binders[index].variable.clone(), Term::fresh(row.binders[index].domain.sort()));
             let of_binders = row.binders.iter_mut().flat_map(|binder| [&mut binder.of, &mut binder.variable]);
-            let terms = of_binders.chain([&mut row.is_present, &mut row.is_true]).chain(row.values.iter_mut().flatten());
+            let terms =
+                of_binders.chain([&mut row.is_present, &mut row.is_true]).chain(row.values.iter_mut().flatten());
             terms.for_each(|term| *term = term.replaced(&old, &new));
         }
         row

@@ -23,14 +23,20 @@ impl Numbers {
 }
 
 /// The values are of no use if a lemma was added.
-pub(super) fn solve(assignment: &Assignment, classes: &Classes, clauses: &mut Clauses, budget: &Budget) -> Result<Numbers, OverBudget> {
+pub(super) fn solve(
+    assignment: &Assignment,
+    classes: &Classes,
+    clauses: &mut Clauses,
+    budget: &Budget,
+) -> Result<Numbers, OverBudget> {
     let is_leaf = |term: &&Term| matches!(term.sort, Sort::Real | Sort::Integer) && !matches!(term.op, Op::Linear(..));
     let (mut simplex, mut by_signature) = (Simplex::default(), Map::default());
     // Congruent applications share the variable of the first.
     let mut variables: Map<&Term, (usize, &Term)> = Map::default();
     let leaves: Vec<&Term> = assignment.terms.iter().filter(is_leaf).collect();
     for leaf in &leaves {
-        variables.insert(leaf, *by_signature.entry(classes.signature(leaf)).or_insert_with(|| (simplex.variable(), *leaf)));
+        variables
+            .insert(leaf, *by_signature.entry(classes.signature(leaf)).or_insert_with(|| (simplex.variable(), *leaf)));
     }
     for (index, (atom, value)) in assignment.literals.iter().enumerate() {
         let (Op::Bound { limit, is_strict }, [form]) = (&atom.op, &atom.args[..]) else { continue };
@@ -66,11 +72,15 @@ pub(super) fn solve(assignment: &Assignment, classes: &Classes, clauses: &mut Cl
     }
 
     let wholes: Vec<_> = assignment.literals.iter().filter(|(atom, _)| matches!(atom.op, Op::Whole)).collect();
-    let at = |delta: &Number| Numbers(leaves.iter().map(|it| (Term::clone(it), simplex.values[variables[*it].0].at(delta))).collect());
+    let at = |delta: &Number| {
+        Numbers(leaves.iter().map(|it| (Term::clone(it), simplex.values[variables[*it].0].at(delta))).collect())
+    };
     let deltas = (0..).flat_map(|digits| [Number::scaled(1, -digits), Number::scaled(5, -digits - 1)]);
     let mut choices = deltas.take(400).filter(|delta| simplex.admits(delta)).map(|delta| at(&delta)).take(3).peekable();
     let first = choices.next().ok_or(OverBudget)?;
-    let has_fractions = |numbers: &Numbers| wholes.iter().all(|(atom, is_whole)| *is_whole || !numbers.value(&atom.args[0]).is_integer());
+    let has_fractions = |numbers: &Numbers| {
+        wholes.iter().all(|(atom, is_whole)| *is_whole || !numbers.value(&atom.args[0]).is_integer())
+    };
     let numbers = if has_fractions(&first) { first } else { choices.find(has_fractions).unwrap_or(first) };
 
     for (atom, is_whole) in wholes {

@@ -18,7 +18,8 @@ pub(super) fn of(term: &Term) -> Vec<Term> {
         }
         (Op::Before, [a, b]) => vec![Term::any([term.clone(), b.before(a), a.equals(b)])],
         (Op::Equal, [constant, other] | [other, constant]) if let Some(text) = constant.as_text() => {
-            let is_result = other.op == Op::Attribute(Attribute::Type) && EventType::RESULTS.iter().any(|it| it.word() == text);
+            let is_result =
+                other.op == Op::Attribute(Attribute::Type) && EventType::RESULTS.iter().any(|it| it.word() == text);
             vec![term.implies(&if is_result { answers_a_call(&other.args[0]) } else { other.is(Kinds::TEXT) })]
         }
         (Op::Length, _) => vec![term.stated_lower_bound()],
@@ -30,7 +31,8 @@ pub(super) fn of(term: &Term) -> Vec<Term> {
         (Op::Product, [a, b]) => {
             let signs = |real: &Term| [Term::zero().below(real), real.below(&Term::zero())];
             let ([plus, minus], [a_plus, a_minus], [b_plus, b_minus]) = (signs(term), signs(a), signs(b));
-            let (alike, unlike) = (a_plus.and(&b_plus).or(&a_minus.and(&b_minus)), a_plus.and(&b_minus).or(&a_minus.and(&b_plus)));
+            let (alike, unlike) =
+                (a_plus.and(&b_plus).or(&a_minus.and(&b_minus)), a_plus.and(&b_minus).or(&a_minus.and(&b_plus)));
             vec![plus.same_as(&alike), minus.same_as(&unlike)]
         }
         (Op::Escaped, [value]) => vec![term.has_kind_of(value)],
@@ -41,7 +43,8 @@ pub(super) fn of(term: &Term) -> Vec<Term> {
                 true => own_key.equals(&key),
                 false => own_key.equals(&key).and(&own_value.equals(&value)),
             });
-            let is_beaten = table.some_row(|other, _| if *is_greatest { order(&key, other).yes } else { order(other, &key).yes });
+            let is_beaten =
+                table.some_row(|other, _| if *is_greatest { order(&key, other).yes } else { order(other, &key).yes });
             vec![table.some_row(|_, _| Term::truth(true)).implies(&is_attained), is_beaten.not()]
         }
         _ => Vec::new(),
@@ -53,7 +56,9 @@ fn answers_a_call(result: &Term) -> Term {
     let call = result.attribute(Attribute::Call);
     let shared = [Attribute::Name, Attribute::Arguments].map(|it| call.attribute(it).equals(&result.attribute(it)));
     let is_call = call.has_type(EventType::Request(Verb::Call));
-    Term::all([call.before(result), is_call, call.attribute(Attribute::Answer).equals(result)].into_iter().chain(shared))
+    Term::all(
+        [call.before(result), is_call, call.attribute(Attribute::Answer).equals(result)].into_iter().chain(shared),
+    )
 }
 
 /// Adds a soft constraint against each thing in the assignment that a test cannot state, or that needs a host's help.

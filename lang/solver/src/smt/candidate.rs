@@ -33,20 +33,47 @@ pub(super) struct Values<'r> {
 }
 
 impl<'r> Values<'r> {
-    pub fn new(assignment: &'r Assignment, classes: &'r Classes, kinds: Vec<Kinds>, order: &[Class], numbers: Numbers) -> Self {
+    pub fn new(
+        assignment: &'r Assignment,
+        classes: &'r Classes,
+        kinds: Vec<Kinds>,
+        order: &[Class],
+        numbers: Numbers,
+    ) -> Self {
         let count = classes.members.len();
-        let (mut literals, mut uses, mut values) = (vec![Vec::new(); count], vec![Vec::new(); count], vec![None; count]);
+        let (mut literals, mut uses, mut values) =
+            (vec![Vec::new(); count], vec![Vec::new(); count], vec![None; count]);
         for (atom, value) in &assignment.literals {
-            atom.free_operands().iter().filter_map(|it| classes.class(it)).for_each(|it| literals[it].push((atom, *value)));
+            atom.free_operands()
+                .iter()
+                .filter_map(|it| classes.class(it))
+                .for_each(|it| literals[it].push((atom, *value)));
         }
         for term in &assignment.terms {
-            term.free_operands().first().and_then(|it| classes.class(it)).into_iter().for_each(|it| uses[it].push(term));
+            term.free_operands()
+                .first()
+                .and_then(|it| classes.class(it))
+                .into_iter()
+                .for_each(|it| uses[it].push(term));
         }
         let events: Vec<Class> = order.iter().copied().filter(|class| kinds[*class] == Kinds::EVENT).collect();
         events.iter().enumerate().for_each(|(number, class)| values[*class] = Some(Value::Event(number)));
-        let reals = assignment.terms.iter().filter(|it| it.op == Op::Magnitude).map(|it| Value::Number(numbers.value(it)));
+        let reals =
+            assignment.terms.iter().filter(|it| it.op == Op::Magnitude).map(|it| Value::Number(numbers.value(it)));
         let taken = assignment.terms.iter().filter_map(Term::as_value).chain(reals).collect();
-        Self { assignment, classes, kinds, numbers, literals, uses, values, events, points: Vec::new(), taken, names: 0 }
+        Self {
+            assignment,
+            classes,
+            kinds,
+            numbers,
+            literals,
+            uses,
+            values,
+            events,
+            points: Vec::new(),
+            taken,
+            names: 0,
+        }
     }
 
     /// Gives each class a value. Where there is none, it adds a conflict.
@@ -66,11 +93,17 @@ impl<'r> Values<'r> {
     }
 
     /// A point that satisfies some literals on a class, each of which says that it is in a region or is not.
-    pub fn intersect(&self, class: Class, literals: &[(Region, &Term, bool)], solver: &mut Solver) -> Result<Option<Point>, OverBudget> {
+    pub fn intersect(
+        &self,
+        class: Class,
+        literals: &[(Region, &Term, bool)],
+        solver: &mut Solver,
+    ) -> Result<Option<Point>, OverBudget> {
         if literals.is_empty() {
             return Ok(Some(Point::default()));
         }
-        let regions = Vec::from_iter(literals.iter().map(|(it, _, value)| if *value { it.clone() } else { it.negated() }));
+        let regions =
+            Vec::from_iter(literals.iter().map(|(it, _, value)| if *value { it.clone() } else { it.negated() }));
         let core = match solver.regions.intersect(&regions, solver.budget)? {
             Ok(point) => return Ok(Some(point)),
             Err(core) => core,
@@ -122,7 +155,9 @@ impl<'r> Values<'r> {
     pub fn built(&mut self, term: &Term, solver: &mut Solver) -> Result<Value, OverBudget> {
         match self.classes.class(term) {
             Some(class) => self.build(class, solver),
-            None if term.op == Op::List => Ok(Value::List(term.args.iter().map(|it| self.built(it, solver)).collect::<Result<_, _>>()?)),
+            None if term.op == Op::List => {
+                Ok(Value::List(term.args.iter().map(|it| self.built(it, solver)).collect::<Result<_, _>>()?))
+            }
             None => Ok(self.value(term)),
         }
     }
@@ -150,7 +185,10 @@ impl<'r> Values<'r> {
             kind if kind.meets(Kinds::QUANTITY) => {
                 let number = match self.use_of(class, &Op::Magnitude) {
                     Some(magnitude) => self.numbers.value(magnitude),
-                    None => (1usize..).map(Number::from).find(|it| self.taken.insert(Value::Number(it.clone()))).unwrap_or(Number::ONE),
+                    None => (1usize..)
+                        .map(Number::from)
+                        .find(|it| self.taken.insert(Value::Number(it.clone())))
+                        .unwrap_or(Number::ONE),
                 };
                 Op::Quantity(kind).evaluate(&[Value::Number(number)]).unwrap_or(Value::Null)
             }
@@ -194,7 +232,9 @@ impl<'r> Values<'r> {
         let missing = self.length(class).unwrap_or(0).min(LONGEST).saturating_sub(fields.len());
         solver.budget.spend(4 * missing)?;
         let filler = fields.values().next().cloned().unwrap_or_else(|| Value::text("a"));
-        let names = (1..).map(|number| format!("key{number}")).filter(|it| !fields.contains_key(it) && !absent.contains(&Value::text(it)));
+        let names = (1..)
+            .map(|number| format!("key{number}"))
+            .filter(|it| !fields.contains_key(it) && !absent.contains(&Value::text(it)));
         fields.extend(Vec::from_iter(names.take(missing).map(|name| (name, filler.clone()))));
         Ok(Value::Object(fields.into()))
     }

@@ -39,7 +39,8 @@ fn is_node(term: &Term) -> bool {
 
 /// Whether equal operands are all that congruence needs.
 fn is_application(term: &Term) -> bool {
-    let is_other = matches!(term.op, Op::Equal | Op::Is(_) | Op::Bound { .. } | Op::Linear(..) | Op::Quantity(_) | Op::List);
+    let is_other =
+        matches!(term.op, Op::Equal | Op::Is(_) | Op::Bound { .. } | Op::Linear(..) | Op::Quantity(_) | Op::List);
     !is_other && !term.args.is_empty() && term.free_operands().len() == term.args.len()
 }
 
@@ -54,7 +55,8 @@ impl Classes {
                 this.merge(a, b, Some(atom.clone()));
             }
         }
-        let applications: Vec<(usize, Term)> = this.nodes.iter().cloned().enumerate().filter(|(_, it)| is_application(it)).collect();
+        let applications: Vec<(usize, Term)> =
+            this.nodes.iter().cloned().enumerate().filter(|(_, it)| is_application(it)).collect();
         let mut has_changed = true;
         while std::mem::take(&mut has_changed) {
             let mut signatures = Map::default();
@@ -142,7 +144,9 @@ impl Classes {
         let mut first: Map<_, (&Term, bool)> = Map::default();
         for (atom, value) in &assignment.literals {
             match (&atom.op, &atom.args[..]) {
-                (Op::Equal | Op::SameKind, [a, b]) if !value && self.class(a).is_some() && self.class(a) == self.class(b) => {
+                (Op::Equal | Op::SameKind, [a, b])
+                    if !value && self.class(a).is_some() && self.class(a) == self.class(b) =>
+                {
                     let is_equal = self.explain(a, b, clauses);
                     clauses.conflict([is_equal, atom.not()]);
                 }

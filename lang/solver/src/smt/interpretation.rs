@@ -40,11 +40,14 @@ impl Interpretation {
             Attribute::Runner => Value::text(""),
             Attribute::Name | Attribute::Text => Value::text("a"),
             Attribute::Refusal => Value::text("call a {}"),
-            Attribute::Time => {
-                (0..event).rev().find_map(|it| self.stated(it, attribute).cloned()).unwrap_or(Value::Time(Decimal::ZERO))
-            }
+            Attribute::Time => (0..event)
+                .rev()
+                .find_map(|it| self.stated(it, attribute).cloned())
+                .unwrap_or(Value::Time(Decimal::ZERO)),
             Attribute::Call | Attribute::Answer => Value::Event(event),
-            Attribute::Arguments | Attribute::Result | Attribute::Roles | Attribute::Labels | Attribute::Query => Value::empty_object(),
+            Attribute::Arguments | Attribute::Result | Attribute::Roles | Attribute::Labels | Attribute::Query => {
+                Value::empty_object()
+            }
         })
     }
 
@@ -143,12 +146,16 @@ impl<'i> Evaluator<'i> {
                 self.value(branch)?
             }
             (Op::Exists(_), _) => Value::Bool(!self.witnesses(term, 1)?.is_empty()),
-            (Op::Sum(_), _) => Value::Number(self.weights(term)?.iter().fold(Number::ZERO, |sum, (_, weight)| &sum + weight)),
+            (Op::Sum(_), _) => {
+                Value::Number(self.weights(term)?.iter().fold(Number::ZERO, |sum, (_, weight)| &sum + weight))
+            }
             (Op::Best { is_greatest, is_key }, [table]) => {
                 let mut rows = Vec::new();
                 self.rows(table, true, &mut rows)?;
                 let wanted = if *is_greatest { std::cmp::Ordering::Greater } else { std::cmp::Ordering::Less };
-                let is_better = |row: &[Value; 2], best: &[Value; 2]| operations::order(&row[0], &best[0]).is_ok_and(|it| it == wanted);
+                let is_better = |row: &[Value; 2], best: &[Value; 2]| {
+                    operations::order(&row[0], &best[0]).is_ok_and(|it| it == wanted)
+                };
                 let best = rows.into_iter().reduce(|best, row| if is_better(&row, &best) { row } else { best });
                 best.map_or_else(|| any_value(term), |[key, value]| if *is_key { key } else { value })
             }
@@ -163,7 +170,9 @@ impl<'i> Evaluator<'i> {
     pub fn domain(&mut self, binder: &Term) -> Result<Vec<Value>, OverBudget> {
         Ok(match (binder.op.domain(), self.value(&binder.args[0])?) {
             (Some(Domain::Earlier), Value::Event(number)) => (0..number).map(Value::Event).collect(),
-            (Some(Domain::Positions), Value::List(items)) => (0..items.len()).map(|at| Value::Number(at.into())).collect(),
+            (Some(Domain::Positions), Value::List(items)) => {
+                (0..items.len()).map(|at| Value::Number(at.into())).collect()
+            }
             (Some(Domain::Keys), Value::Object(fields)) => fields.keys().map(|key| Value::text(key)).collect(),
             (Some(Domain::Related(relation)), owner) => self.interpretation.members(relation, &owner).to_vec(),
             _ => Vec::new(),
@@ -196,7 +205,8 @@ impl<'i> Evaluator<'i> {
     pub fn weights(&mut self, sum: &Term) -> Result<Vec<(Value, Number)>, OverBudget> {
         let mut found = Vec::new();
         for member in self.domain(sum)? {
-            let weight = self.within(&member, |it| it.holds(&sum.args[1])?.then(|| it.value(&sum.args[2])).transpose())?;
+            let weight =
+                self.within(&member, |it| it.holds(&sum.args[1])?.then(|| it.value(&sum.args[2])).transpose())?;
             if let Some(Value::Number(weight)) = weight {
                 found.push((member, weight));
             }

@@ -31,18 +31,23 @@ pub(super) fn choose(assignment: &Assignment, classes: &Classes, clauses: &mut C
             }
         }
         let equalities = Vec::from_iter(reasons[1..].iter().map(|(it, ..)| classes.explain(reasons[0].0, it, clauses)));
-        clauses.conflict(reasons.iter().filter_map(|it| it.2).map(|(atom, value)| atom.signed(value)).chain(equalities));
+        clauses
+            .conflict(reasons.iter().filter_map(|it| it.2).map(|(atom, value)| atom.signed(value)).chain(equalities));
     }
 
     let compared = assignment.literals.iter().filter(|(atom, _)| matches!(atom.op, Op::SameKind));
-    let compared = compared.filter_map(|(atom, value)| Some((classes.class(&atom.args[0])?, classes.class(&atom.args[1])?, *value)));
+    let compared = compared
+        .filter_map(|(atom, value)| Some((classes.class(&atom.args[0])?, classes.class(&atom.args[1])?, *value)));
     let (alike, unlike): (Vec<_>, Vec<_>) = compared.partition(|(.., is_same)| *is_same);
     let mut groups = UnionFind::new(count);
     alike.into_iter().for_each(|(a, b, _)| _ = groups.union(a, b));
     let (groups, mut of_group) = (groups.into_labeling(), vec![Kinds::ALL; count]);
     (0..count).for_each(|class| narrow(&mut of_group[groups[class]], possible[class].widened()));
     for term in assignment.terms.iter().filter(|term| matches!(term.op, Op::Magnitude)) {
-        classes.class(&term.args[0]).into_iter().for_each(|class| narrow(&mut of_group[groups[class]], Kinds::QUANTITY));
+        classes
+            .class(&term.args[0])
+            .into_iter()
+            .for_each(|class| narrow(&mut of_group[groups[class]], Kinds::QUANTITY));
     }
     for (a, b, _) in unlike {
         let mut pair = [groups[a], groups[b]];

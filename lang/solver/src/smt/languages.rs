@@ -33,7 +33,8 @@ impl RegionSearch {
         for round in 0.. {
             let Some(point) = self.find(all(&active), budget)? else { break };
             budget.spend(4 * regions.len())?;
-            let broken: Vec<usize> = (0..regions.len()).filter(|at| !regions[*at].contains(&point) && !active.contains(at)).collect();
+            let broken: Vec<usize> =
+                (0..regions.len()).filter(|at| !regions[*at].contains(&point) && !active.contains(at)).collect();
             if broken.is_empty() {
                 return Ok(Ok(point));
             }

@@ -150,7 +150,12 @@ impl<'b> Solver<'b> {
             self.check_quantifiers(&values, &mut evaluator)?;
             repetitions = self.check_sums(&values, &mut evaluator, self.clauses.count() > before)?;
         }
-        trace!("candidate {} events, {} literals, {} left", interpretation.this(), assignment.literals.len(), self.budget.left());
+        trace!(
+            "candidate {} events, {} literals, {} left",
+            interpretation.this(),
+            assignment.literals.len(),
+            self.budget.left()
+        );
         let (is_excluded, justification) = (self.clauses.count() > before, assignment.justification());
         Ok(Some(Candidate { interpretation, is_excluded, is_plain, repetitions, justification }))
     }

@@ -31,7 +31,8 @@ pub(super) fn sort(assignment: &Assignment, classes: &Classes, clauses: &mut Cla
             if !std::mem::replace(&mut is_entered[*next], true) {
                 path.push((*next, 0));
             } else if let Some(from) = path.iter().position(|(class, _)| class == next) {
-                let cycle: Vec<&Term> = path[from..].iter().map(|(class, taken)| earlier[*class][taken - 1].1).collect();
+                let cycle: Vec<&Term> =
+                    path[from..].iter().map(|(class, taken)| earlier[*class][taken - 1].1).collect();
                 let joints = cycle.iter().zip(cycle.iter().cycle().skip(1));
                 let joints = Vec::from_iter(joints.map(|(a, b)| classes.explain(&a.args[0], &b.args[1], clauses)));
                 clauses.conflict(cycle.into_iter().cloned().chain(joints));

@@ -48,7 +48,11 @@ impl Solver<'_> {
     /// That a term is a member of a quantifier's domain, and satisfies its body.
     fn instance(&self, quantifier: &Term, member: &Term) -> Result<Term, OverBudget> {
         self.budget.spend(20 * quantifier.size.min(2_000) as usize)?;
-        let binder = Binder { domain: quantifier.op.domain().ok_or(OverBudget)?, of: quantifier.args[0].clone(), variable: member.clone() };
+        let binder = Binder {
+            domain: quantifier.op.domain().ok_or(OverBudget)?,
+            of: quantifier.args[0].clone(),
+            variable: member.clone(),
+        };
         Ok(binder.contains(member).and(&quantifier.args[1].instantiated(member)))
     }
 }
@@ -68,10 +72,15 @@ fn counterexamples(quantifier: &Term, values: &Values, evaluator: &mut Evaluator
         _ => Vec::new(),
     };
     let name = |member: &Value| match member {
-        Value::Event(number) => values.classes.members[values.events[*number]].iter().min_by_key(|it| (it.generation, it.size)),
-        _ => named.iter().copied().filter(|term| values.value(term) == *member).min_by_key(|it| it.as_value().is_some()),
+        Value::Event(number) => {
+            values.classes.members[values.events[*number]].iter().min_by_key(|it| (it.generation, it.size))
+        }
+        _ => {
+            named.iter().copied().filter(|term| values.value(term) == *member).min_by_key(|it| it.as_value().is_some())
+        }
     };
-    let (with_names, others): (Vec<_>, Vec<_>) = evaluator.domain(quantifier)?.into_iter().partition(|it| name(it).is_some());
+    let (with_names, others): (Vec<_>, Vec<_>) =
+        evaluator.domain(quantifier)?.into_iter().partition(|it| name(it).is_some());
     let mut found = Vec::new();
     for member in with_names {
         if found.len() < MOST_INSTANCES && evaluator.is_witness(quantifier, &member)? {

@@ -18,7 +18,10 @@ impl Solver<'_> {
         let all = values.assignment.terms.iter().map(|term| (term, values.value(term))).chain(literals);
         let (mut first, mut clashing, mut wrong) = (Map::default(), Set::default(), Vec::new());
         for (term, value) in all {
-            let is_settled = matches!(term.op, Op::Constant(_) | Op::Quantity(_) | Op::List | Op::Linear(..) | Op::Bound { .. } | Op::Is(_));
+            let is_settled = matches!(
+                term.op,
+                Op::Constant(_) | Op::Quantity(_) | Op::List | Op::Linear(..) | Op::Bound { .. } | Op::Is(_)
+            );
             if is_settled || term.free_operands().len() < term.args.len() {
                 continue;
             }
@@ -94,9 +97,17 @@ impl Solver<'_> {
     fn count_keys(&mut self, length: &Term, values: &Values) {
         let (object, mut seen) = (&length.args[0], Set::default());
         let Some(class) = values.classes.class(object) else { return };
-        let is_key = |(atom, has): &&(&Term, bool)| *has && atom.op == Op::Has && seen.insert(values.value(&atom.args[1]));
-        let atoms: Vec<_> = values.literals[class].iter().filter(is_key).take(values.length(class).unwrap_or(0).saturating_add(1)).collect();
-        let pairs = atoms.iter().enumerate().flat_map(|(at, (a, _))| atoms[..at].iter().map(|(b, _)| a.args[1].equals(&b.args[1])));
+        let is_key =
+            |(atom, has): &&(&Term, bool)| *has && atom.op == Op::Has && seen.insert(values.value(&atom.args[1]));
+        let atoms: Vec<_> = values.literals[class]
+            .iter()
+            .filter(is_key)
+            .take(values.length(class).unwrap_or(0).saturating_add(1))
+            .collect();
+        let pairs = atoms
+            .iter()
+            .enumerate()
+            .flat_map(|(at, (a, _))| atoms[..at].iter().map(|(b, _)| a.args[1].equals(&b.args[1])));
         let has_keys = values.reason(class, Some(object), atoms.iter().map(|it| **it), self).without(&Term::any(pairs));
         self.clauses.lemma(&[length], &has_keys.implies(&Term::real(atoms.len()).at_most(length)));
     }
@@ -130,7 +141,9 @@ impl Solver<'_> {
         if self.clauses.count() == before && self.attempt(term) {
             // First its operands follow the class, and failing that the class follows them.
             let value = Term::constant(values.value(term));
-            if !matches!(term.op, Op::Lower) || !self.clauses.prefer(&[term], &Term::all(members.iter().map(|it| it.equals(&value)))) {
+            if !matches!(term.op, Op::Lower)
+                || !self.clauses.prefer(&[term], &Term::all(members.iter().map(|it| it.equals(&value))))
+            {
                 self.pin(term, values);
             }
         }
@@ -165,7 +178,10 @@ impl Solver<'_> {
             operands[at] = Term::of_sort(operand.sort, value);
             let constant = values.classes.class(operand).and_then(|class| values.classes.constant(class));
             is_forced &= constant.is_some();
-            equalities.push(constant.map_or_else(|| operand.same_as(&operands[at]), |it| values.classes.explain(operand, it, &mut self.clauses)));
+            equalities.push(constant.map_or_else(
+                || operand.same_as(&operands[at]),
+                |it| values.classes.explain(operand, it, &mut self.clauses),
+            ));
         }
         if !is_forced {
             let is_arithmetic = matches!(term.op, Op::Product | Op::Quotient | Op::BitAnd | Op::Test(Test::IsDecimal));

@@ -71,7 +71,13 @@ impl Traversal<'_> {
                 let all = term.subterms(|part| part.generation > 0);
                 all.into_iter().filter(|part| matches!(part.op, Op::Skolem { .. })).collect()
             };
-            self.clauses.captured.entry(term.clone()).or_insert_with(skolems).clone().iter().for_each(|it| self.visit(it));
+            self.clauses
+                .captured
+                .entry(term.clone())
+                .or_insert_with(skolems)
+                .clone()
+                .iter()
+                .for_each(|it| self.visit(it));
         }
         match term.sort {
             Sort::Bool => self.assignment.literals.push((term.clone(), self.clauses.value(term))),

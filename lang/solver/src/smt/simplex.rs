@@ -86,11 +86,14 @@ impl Simplex {
                 (None, Some((_, (limit, _)))) => self.values[variable] = limit,
                 (None, None) => {}
                 (Some(row), _) => {
-                    self.values[variable] = row.iter().fold(Delta::ZERO, |sum, (it, factor)| sum.plus(factor, &self.values[*it]));
+                    self.values[variable] =
+                        row.iter().fold(Delta::ZERO, |sum, (it, factor)| sum.plus(factor, &self.values[*it]));
                 }
             }
         }
-        while let Some((basic, (is_above, (limit, constraint)))) = self.rows.keys().find_map(|it| Some((*it, self.violation(*it)?))) {
+        while let Some((basic, (is_above, (limit, constraint)))) =
+            self.rows.keys().find_map(|it| Some((*it, self.violation(*it)?)))
+        {
             budget.spend(2 * self.rows.len())?;
             // The bound that would keep each variable from moving the basic one towards its own.
             let in_the_way = |(variable, factor): (&usize, &Number)| {

@@ -55,9 +55,16 @@ pub(super) fn axioms(sum: &Term) -> Vec<Term> {
 
 impl Solver<'_> {
     /// Where the quantifiers have just had lemmas, it only looks for repetitions.
-    pub(super) fn check_sums(&mut self, values: &Values, evaluator: &mut Evaluator, is_busy: bool) -> Result<Vec<Repetition>, OverBudget> {
+    pub(super) fn check_sums(
+        &mut self,
+        values: &Values,
+        evaluator: &mut Evaluator,
+        is_busy: bool,
+    ) -> Result<Vec<Repetition>, OverBudget> {
         let sums = values.assignment.terms.iter().filter(|term| matches!(term.op, Op::Sum(_)));
-        let sums = sums.map(|sum| Ok((sum, values.numbers.value(sum), evaluator.weights(sum)?))).collect::<Result<Vec<_>, _>>()?;
+        let sums = sums
+            .map(|sum| Ok((sum, values.numbers.value(sum), evaluator.weights(sum)?)))
+            .collect::<Result<Vec<_>, _>>()?;
         let total = |weights: &[(Value, Number)]| weights.iter().fold(Number::ZERO, |sum, (_, weight)| &sum + weight);
         let wrong: Vec<_> = sums.iter().filter(|(_, value, weights)| *value != total(weights)).collect();
         if wrong.is_empty() {
@@ -69,14 +76,16 @@ impl Solver<'_> {
             let copies = (value - &total(weights)).checked_div(weight)?.ceil().whole().filter(|copies| *copies > 0)?;
             Some(Repetition { event: *event, copies })
         };
-        let repetitions = wrong.iter().filter(|(sum, ..)| sum.op == Op::Sum(Domain::Earlier)).filter_map(repetition).collect();
+        let repetitions =
+            wrong.iter().filter(|(sum, ..)| sum.op == Op::Sum(Domain::Earlier)).filter_map(repetition).collect();
         if is_busy {
             return Ok(repetitions);
         }
 
         let (before, constants) = (self.clauses.count(), self.constants());
         for (one, other) in wrong.iter().flat_map(|one| sums.iter().map(move |other| (*one, other))) {
-            let is_same_domain = one.0.op == Op::Sum(Domain::Earlier) || values.value(&one.0.args[0]) == values.value(&other.0.args[0]);
+            let is_same_domain =
+                one.0.op == Op::Sum(Domain::Earlier) || values.value(&one.0.args[0]) == values.value(&other.0.args[0]);
             if one.0 == other.0 || one.0.op != other.0.op || !is_same_domain {
                 continue;
             }
@@ -89,17 +98,26 @@ impl Solver<'_> {
             };
             for factor in factors {
                 self.budget.spend(8 + one.2.len() * other.2.len())?;
-                let weight = |weights: &[(Value, Number)], member| weights.iter().find(|it| it.0 == member).map_or(Number::ZERO, |it| it.1.clone());
+                let weight = |weights: &[(Value, Number)], member| {
+                    weights.iter().find(|it| it.0 == member).map_or(Number::ZERO, |it| it.1.clone())
+                };
                 let order = one.1.cmp(&(factor * &other.1));
                 let mut members = one.2.iter().chain(&other.2).map(|(member, _)| member);
-                if order.is_ne() && !members.any(|it| weight(&one.2, it.clone()).cmp(&(factor * &weight(&other.2, it.clone()))) == order) {
+                if order.is_ne()
+                    && !members
+                        .any(|it| weight(&one.2, it.clone()).cmp(&(factor * &weight(&other.2, it.clone()))) == order)
+                {
                     self.compare(one.0, factor, other.0, order.is_gt());
                 }
             }
         }
         if self.clauses.count() == before {
-            let youngest = wrong.iter().filter(|(sum, ..)| !self.expanded.contains(*sum)).map(|(sum, ..)| sum.generation).min();
-            wrong.iter().filter(|(sum, ..)| Some(sum.generation) == youngest).for_each(|(sum, ..)| self.split(sum, &constants));
+            let youngest =
+                wrong.iter().filter(|(sum, ..)| !self.expanded.contains(*sum)).map(|(sum, ..)| sum.generation).min();
+            wrong
+                .iter()
+                .filter(|(sum, ..)| Some(sum.generation) == youngest)
+                .for_each(|(sum, ..)| self.split(sum, &constants));
         }
         Ok(repetitions)
     }
@@ -110,13 +128,15 @@ impl Solver<'_> {
             Op::Bound { limit, .. } if term.args[0].op == Op::Magnitude && !limit.is_zero() => Some(limit.clone()),
             _ => None,
         };
-        let constants: BTreeSet<Number> = self.clauses.roots.iter().flat_map(|it| it.subterms(|_| true)).filter_map(limit).collect();
+        let constants: BTreeSet<Number> =
+            self.clauses.roots.iter().flat_map(|it| it.subterms(|_| true)).filter_map(limit).collect();
         constants.into_iter().chain([Number::ONE]).take(MOST_CONSTANTS).collect()
     }
 
     /// If one sum is above or below a multiple of another, then so is what some member adds to it.
     fn compare(&mut self, one: &Term, factor: &Number, other: &Term, is_above: bool) {
-        let is_beyond = |a: &Term, b: &Term| if is_above { b.scaled(factor).below(a) } else { a.below(&b.scaled(factor)) };
+        let is_beyond =
+            |a: &Term, b: &Term| if is_above { b.scaled(factor).below(a) } else { a.below(&b.scaled(factor)) };
         let in_domain_of = |sum: &Term| {
             let binder = Binder::new(sum.op.domain()?, &sum.args[0]);
             let added = |sum: &Term| {
@@ -138,7 +158,10 @@ impl Solver<'_> {
 
     /// A sum that has members is the weight of the last one plus the sum of those before it.
     fn split(&mut self, sum: &Term, constants: &[Number]) {
-        let Some(Opened { binder, condition, weight }) = Opened::of(sum).filter(|_| self.expanded.insert(sum.clone())) else { return };
+        let Some(Opened { binder, condition, weight }) = Opened::of(sum).filter(|_| self.expanded.insert(sum.clone()))
+        else {
+            return;
+        };
         let last = self.skolem(sum, binder.domain.sort());
         trace!("  split {last:?} of {sum:.3?}");
         let is_before = |a: &Term, b: &Term| if binder.domain == Domain::Positions { a.below(b) } else { a.before(b) };

@@ -46,13 +46,19 @@ impl<'r> Values<'r> {
             index += 1;
         }
         self.names = index + 1;
-        let made_up = length.map_or_else(|| name(index), |it| name(index).chars().cycle().take(it.min(LONGEST)).collect());
+        let made_up =
+            length.map_or_else(|| name(index), |it| name(index).chars().cycle().take(it.min(LONGEST)).collect());
         if self.fits(class, &made_up) {
             return Ok(made_up);
         }
         let Some(searched) = self.searched(class, solver)? else { return Ok(made_up) };
-        let is_in_languages = |text: &&String| self.constraints(class).iter().all(|(it, _, value)| contains(it, text) == *value);
-        Ok(if self.fits(class, &searched) { searched } else { likely.iter().find(is_in_languages).cloned().unwrap_or(searched) })
+        let is_in_languages =
+            |text: &&String| self.constraints(class).iter().all(|(it, _, value)| contains(it, text) == *value);
+        Ok(if self.fits(class, &searched) {
+            searched
+        } else {
+            likely.iter().find(is_in_languages).cloned().unwrap_or(searched)
+        })
     }
 
     /// Whether a text satisfies each literal and each application that can be evaluated so far.
@@ -76,8 +82,11 @@ impl<'r> Values<'r> {
     /// The values of the members that are functions of other texts.
     fn computed(&mut self, class: Class, solver: &mut Solver) -> Result<Vec<String>, OverBudget> {
         let mut found = Vec::new();
-        for member in self.classes.members[class].iter().filter(|it| matches!(it.op, Op::Lower | Op::Concat | Op::Escaped)) {
-            let operands = member.args.iter().map(|operand| self.built(operand, solver)).collect::<Result<Vec<_>, _>>()?;
+        for member in
+            self.classes.members[class].iter().filter(|it| matches!(it.op, Op::Lower | Op::Concat | Op::Escaped))
+        {
+            let operands =
+                member.args.iter().map(|operand| self.built(operand, solver)).collect::<Result<Vec<_>, _>>()?;
             if let Some(Value::Text(text)) = member.op.evaluate(&operands) {
                 found.push(text.to_string());
             }
@@ -95,13 +104,19 @@ impl<'r> Values<'r> {
             Op::Attribute(Attribute::Refusal) => vec!["call a {}", "call b {}"],
             _ => Vec::new(),
         };
-        let mut found: Vec<String> = self.classes.members[class].iter().flat_map(of_member).map(str::to_owned).collect();
+        let mut found: Vec<String> =
+            self.classes.members[class].iter().flat_map(of_member).map(str::to_owned).collect();
         let is_time = self.literals[class].iter().any(|(atom, value)| *value && atom.op == Op::Test(Test::IsTime));
         let seconds = self.use_of(class, &Op::TimeOf).map(|real| self.numbers.value(real)).unwrap_or(0.into());
         if let Some(time) = seconds.to_decimal().filter(|_| is_time).map(|it| Value::Time(it).to_string()) {
             let bare = time.trim_end_matches('Z');
-            let padded = (1..4).map(|zeros| format!("{bare}{}{}Z", if bare.contains('.') { "" } else { "." }, "0".repeat(zeros)));
-            found.extend([time.clone(), bare.to_owned(), bare.replace("T00:00:00", ""), format!("{bare}+00:00")].into_iter().chain(padded));
+            let padded = (1..4)
+                .map(|zeros| format!("{bare}{}{}Z", if bare.contains('.') { "" } else { "." }, "0".repeat(zeros)));
+            found.extend(
+                [time.clone(), bare.to_owned(), bare.replace("T00:00:00", ""), format!("{bare}+00:00")]
+                    .into_iter()
+                    .chain(padded),
+            );
         }
         found
     }
@@ -109,7 +124,9 @@ impl<'r> Values<'r> {
     fn constraints(&self, class: Class) -> Vec<Constraint<'r>> {
         let constraint = |(atom, value): &(&'r Term, bool)| match &atom.op {
             Op::In(region) => Some((region.clone(), *atom, *value)),
-            Op::Equal => atom.args.iter().find_map(Term::as_text).map(|it| (texts(&Language::literal(it)), *atom, *value)),
+            Op::Equal => {
+                atom.args.iter().find_map(Term::as_text).map(|it| (texts(&Language::literal(it)), *atom, *value))
+            }
             _ => None,
         };
         self.literals[class].iter().filter_map(constraint).collect()
@@ -139,13 +156,24 @@ impl<'r> Values<'r> {
             let plain = solver.regions.intersect(&plain, solver.budget)?.ok();
             let (launched, queries) = self.parts(class, solver)?;
             let requests = requests::candidates(reading.verb, &plain.unwrap_or(point), &launched, &queries);
-            let requests = requests.iter().filter(|it| launched.is_empty() || matches!(it, Request::Run(line) if line.contains(' ')));
+            let requests = requests
+                .iter()
+                .filter(|it| launched.is_empty() || matches!(it, Request::Run(line) if line.contains(' ')));
             found.extend(requests.filter_map(|it| it.quoted_operand().or_else(|| Some(it.as_pattern()))));
             if reading.verb == Verb::Read && !self.constraints(class).is_empty() {
                 // An absolute path in its normal form is its own operand.
-                let as_path = |region: &Region| region.substitute(&mut |it| Region::Atom(Atom { field: Field::Path, set: it.set.clone() }));
-                let both = Vec::from_iter(signed(&self.constraints(class)).iter().map(as_path).chain(signed(&constraints)));
-                found.extend(solver.regions.intersect(&both, solver.budget)?.ok().and_then(|it| Some(it.text(Field::Path)?.to_owned())));
+                let as_path = |region: &Region| {
+                    region.substitute(&mut |it| Region::Atom(Atom { field: Field::Path, set: it.set.clone() }))
+                };
+                let both =
+                    Vec::from_iter(signed(&self.constraints(class)).iter().map(as_path).chain(signed(&constraints)));
+                found.extend(
+                    solver
+                        .regions
+                        .intersect(&both, solver.budget)?
+                        .ok()
+                        .and_then(|it| Some(it.text(Field::Path)?.to_owned())),
+                );
             }
         }
         Ok(found)
@@ -154,13 +182,15 @@ impl<'r> Values<'r> {
     /// The commands that an operand starts in turn, and the choices of values in its query.
     fn parts(&mut self, class: Class, solver: &mut Solver) -> Result<(Vec<Point>, Vec<Value>), OverBudget> {
         let members = |relation| {
-            let atoms = self.literals[class].iter().filter(move |(atom, value)| *value && atom.op == Op::Related(relation));
+            let atoms =
+                self.literals[class].iter().filter(move |(atom, value)| *value && atom.op == Op::Related(relation));
             atoms.filter_map(|(atom, _)| self.classes.class(&atom.args[1]))
         };
         let point = |member| Some(self.points[self.events.iter().position(|event| *event == member)?].clone());
         let launched = members(Relation::Launched).filter_map(point).collect();
         let owners = [class].into_iter().chain(members(Relation::Query));
-        let queries: Vec<&Term> = owners.filter_map(|owner| self.use_of(owner, &Op::Attribute(Attribute::Query))).collect();
+        let queries: Vec<&Term> =
+            owners.filter_map(|owner| self.use_of(owner, &Op::Attribute(Attribute::Query))).collect();
         Ok((launched, queries.into_iter().map(|query| self.built(query, solver)).collect::<Result<_, _>>()?))
     }
 
@@ -177,10 +207,15 @@ impl<'r> Values<'r> {
             }
         }
         let unequal = self.literals[class].iter().filter(|(atom, value)| !value && atom.op == Op::Equal);
-        let unequal = unequal.flat_map(|(atom, _)| &atom.args).filter_map(|it| self.value_of_class(self.classes.class(it)?));
-        let unequal = unequal.filter_map(|it| if let Value::Text(it) = it { Some(texts(&Language::literal(it)).negated()) } else { None });
+        let unequal =
+            unequal.flat_map(|(atom, _)| &atom.args).filter_map(|it| self.value_of_class(self.classes.class(it)?));
+        let unequal = unequal.filter_map(|it| {
+            if let Value::Text(it) = it { Some(texts(&Language::literal(it)).negated()) } else { None }
+        });
         let shapes = self.classes.members[class].iter().flat_map(|member| match member.op {
-            Op::Attribute(Attribute::Refusal) => &["call ?* [{][}]", "{read,write} \"/*\"", "run \"?*\"", "call ?* [{]\"?\": \"*\"[}]"][..],
+            Op::Attribute(Attribute::Refusal) => {
+                &["call ?* [{][}]", "{read,write} \"/*\"", "run \"?*\"", "call ?* [{]\"?\": \"*\"[}]"][..]
+            }
             Op::Attribute(Attribute::Name | Attribute::Runner) => &["[a-zA-Z0-9_]*"],
             _ => &[],
         });
@@ -201,7 +236,13 @@ impl<'r> Values<'r> {
     }
 
     /// Adds that no text in the languages has a length near this one, by a binary search for the ends of the gap.
-    fn exclude_lengths(&self, class: Class, constraints: &[Constraint<'r>], length: usize, solver: &mut Solver) -> Result<(), OverBudget> {
+    fn exclude_lengths(
+        &self,
+        class: Class,
+        constraints: &[Constraint<'r>],
+        length: usize,
+        solver: &mut Solver,
+    ) -> Result<(), OverBudget> {
         let Some(real) = self.use_of(class, &Op::Length) else { return Ok(()) };
         let mut has_none = |least, most| {
             let regions = [signed(constraints), vec![texts(&Language::of_length(least, most))]].concat();
@@ -218,7 +259,8 @@ impl<'r> Values<'r> {
             }
         }
         let is_longer = Term::real(most).below(real).and(&Term::truth(!is_unbounded));
-        let reason = self.reason(class, Some(&real.args[0]), constraints.iter().map(|(_, atom, value)| (*atom, *value)), solver);
+        let reason =
+            self.reason(class, Some(&real.args[0]), constraints.iter().map(|(_, atom, value)| (*atom, *value)), solver);
         let is_text = real.args[0].is(Kinds::TEXT);
         solver.clauses.lemma(&[real], &reason.and(&is_text).implies(&real.below(&Term::real(least)).or(&is_longer)));
         Ok(())

@@ -24,7 +24,8 @@ impl Binder {
             return Self { of: last.clone(), ..self.clone() }.exists(body).or(&body.replaced(&self.variable, last));
         }
         // Miniscoping: what does not depend on the variable stays outside.
-        let (inside, outside): (Vec<_>, Vec<_>) = body.conjuncts().iter().cloned().partition(|it| it.mentions(&self.variable));
+        let (inside, outside): (Vec<_>, Vec<_>) =
+            body.conjuncts().iter().cloned().partition(|it| it.mentions(&self.variable));
         let quantified = match (self.domain, &inside[..]) {
             _ if body.is_false() => return body.clone(),
             (Domain::Positions, []) => self.of.is(Kinds::LIST).and(&Term::zero().below(&self.of.length())),

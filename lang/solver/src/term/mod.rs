@@ -20,7 +20,6 @@ use std::rc::Rc;
 
 use foldhash::fast::FixedState;
 
-pub(crate) use self::arithmetic::LinearForm;
 pub(crate) use self::binder::Binder;
 pub(crate) use self::operator::{
     Attribute, Domain, EventType, Features, Kinds, Op, Optionals, Reading, Relation, Sort, Test,

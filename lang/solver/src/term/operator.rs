@@ -31,7 +31,10 @@ pub(crate) enum Op {
     /// The request whose operand is this text is in the region.
     OperandIn(Reading, Region),
     /// A linear form is at most the limit, or below it.
-    Bound { limit: Number, is_strict: bool },
+    Bound {
+        limit: Number,
+        is_strict: bool,
+    },
     Whole,
     /// The second operand belongs to the first.
     Related(Relation),
@@ -74,14 +77,21 @@ pub(crate) enum Op {
     /// From a tool's name and its arguments as they are sent to the arguments that conditions see.
     Present(Optionals),
     /// The key or the value of a row whose key is the greatest or the least.
-    Best { is_greatest: bool, is_key: bool },
+    Best {
+        is_greatest: bool,
+        is_key: bool,
+    },
 
     If,
     Free(u32, Sort),
     /// A de Bruijn index.
     Variable(u32, Sort),
     /// The generation is one more than that of the formula for which it was made.
-    Skolem { id: u32, generation: u16, sort: Sort },
+    Skolem {
+        id: u32,
+        generation: u16,
+        sort: Sort,
+    },
     Unknown(Rc<str>, Sort),
 }
 
@@ -458,12 +468,6 @@ impl Op {
                 (*sort, Kinds::ALL)
             }
         }
-    }
-
-    /// Whether a model may choose its values freely, so long as equal operands give equal results.
-    pub fn is_uninterpreted(&self) -> bool {
-        use Op::*;
-        matches!(self, Attribute(_) | Related(_) | This | After | Task | Free(..) | Skolem { .. } | Unknown(..))
     }
 
     /// The value of an application, with formulas as bools and reals as numbers. `None` where it is unspecified.

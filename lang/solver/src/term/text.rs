@@ -43,7 +43,9 @@ impl Term {
             Some(text) => self.equals(&Self::text(&text)),
             None => Self::node(Op::In(Region::texts(Field::Text, language)), [self.clone()]),
         };
-        self.pulled_back(language).or_else(|| self.distributed(|branch| branch.in_language(language))).unwrap_or_else(atom)
+        self.pulled_back(language)
+            .or_else(|| self.distributed(|branch| branch.in_language(language)))
+            .unwrap_or_else(atom)
     }
 
     /// Membership of a function's result, as membership of its operand in the preimage.

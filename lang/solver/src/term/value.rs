@@ -50,7 +50,8 @@ impl Term {
         let common = self.kinds().widened() & other.kinds().widened();
         if self == other {
             Self::truth(true)
-        } else if common == Kinds::BOOL || common.each().count() <= 1 || [self, other].iter().any(|it| it.op == Op::If) {
+        } else if common == Kinds::BOOL || common.each().count() <= 1 || [self, other].iter().any(|it| it.op == Op::If)
+        {
             self.shares_a_kind_with(other)
         } else {
             Self::node(Op::SameKind, [self.min(other).clone(), self.max(other).clone()])
@@ -135,7 +136,9 @@ impl Term {
             return Self::null();
         }
         match (self.items(), position.as_real()) {
-            (Some(items), Some(at)) => at.whole().and_then(|at: usize| items.get(at).cloned()).unwrap_or_else(Self::null),
+            (Some(items), Some(at)) => {
+                at.whole().and_then(|at: usize| items.get(at).cloned()).unwrap_or_else(Self::null)
+            }
             (Some(items), None) => {
                 one_of(&Vec::from_iter((0usize..).map(|at| position.same_as(&Self::real(at))).zip(items)))
             }
@@ -163,7 +166,8 @@ impl Term {
         match &self.op {
             _ if !self.may_be(Kinds::OBJECT) || !key.may_be(Kinds::TEXT) => Self::null(),
             Op::Constant(Value::Object(fields)) => {
-                let case = |(name, value): (&String, &Value)| (key.equals(&Self::text(name)), Self::constant(value.clone()));
+                let case =
+                    |(name, value): (&String, &Value)| (key.equals(&Self::text(name)), Self::constant(value.clone()));
                 one_of(&Vec::from_iter(fields.iter().map(case)))
             }
             Op::Present(_) => self.args[1].field(key),

@@ -46,7 +46,7 @@ fn risky_syscalls_closed(prover: &mut Prover) {
         return prover.object(Status::Undecided, None, CaseKind::MissingProtections(Protections::Syscalls));
     };
     // This goes through a model, since some syscalls are denied only with certain arguments.
-    let risky = Model::new(protections, prover.checker.vocabulary).view(Verb::Syscall, None).denied();
+    let risky = Model::new(protections).view(Verb::Syscall, None).denied();
     prover.forbid_all(&risky, &Exposure::RiskySyscall);
 }
 

@@ -141,7 +141,7 @@ impl<'a> Prover<'a> {
 
     /// These checks must find nothing. What they find only without the policy's waivers is waived.
     pub(crate) fn require_no_findings(&mut self, codes: &[Code]) {
-        let fresh = || Checker::new(self.model, self.checker.vocabulary, self.checker.sources);
+        let fresh = || Checker::new(self.model, self.checker.sources);
         let findings = checks::run_only(fresh(), codes);
         let is_of_these = |name: &str| codes.iter().any(|code| code.word() == name);
         if self.policy.waivers.iter().any(|it| matches!(&it.subject, Waived::Check(name) if is_of_these(name))) {
