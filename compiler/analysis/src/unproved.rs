@@ -23,3 +23,10 @@ pub enum UnprovedReason {
     /// This entry of another tool's file is hidden by the over-approximation of another grant.
     SubsumedGrant(String),
 }
+
+impl UnprovedReason {
+    /// The literal that keeps the question open, if one does.
+    pub fn culprit(&self) -> Option<&polc_solver::Culprit> {
+        if let Self::Search(polc_solver::UnprovedReason::Literal(culprit)) = self { Some(culprit) } else { None }
+    }
+}

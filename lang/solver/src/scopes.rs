@@ -61,6 +61,18 @@ impl Model<'_> {
         Formula::all(facts.map(Formula::Atom))
     }
 
+    /// Whether a task or a tool's block may bear on the formula, or on the sessions that the policy admits.
+    pub fn speaks_of_scopes(&self, formula: &Formula) -> bool {
+        let has_blocks = !self.policy.tasks.is_empty() || self.policy.tools.iter().any(|tool| tool.has_block);
+        formula.atoms().into_iter().any(|atom| match atom {
+            Predicate::Task(_) | Predicate::Runner(_) => true,
+            Predicate::Condition(term, _) => {
+                term.has_feature(Features::SCOPE) || has_blocks && term.has_feature(Features::HISTORY)
+            }
+            _ => false,
+        })
+    }
+
     /// What a formula on this policy's blocks says of one scope. The result no longer speaks of scopes.
     pub fn in_scope(&self, formula: &Formula, scope: Scope) -> Formula {
         let (task, names) =

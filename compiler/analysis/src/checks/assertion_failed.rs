@@ -3,12 +3,12 @@
 use polc_core::eval::CauseKind;
 use polc_core::policy::{Assertion, Block, Claim, Condition, Effect, Policy, Promise, Scope, Selector, Verb};
 use polc_core::request::Request;
-use polc_solver::{Formula, Model, SearchResult, Witness};
+use polc_solver::{Formula, Model, SearchResult, Violation, Witness};
 use polc_syntax::text::Word;
 
 use super::checker::Checker;
 use super::facts::{AssertionFailed, Failure};
-use super::finding::{Finding, Role};
+use super::finding::{Finding, Role, Step};
 use super::flows;
 use crate::diff::{Support, ceiling};
 use crate::graph::flow::{FlowQuery, TaintAnalysis};
@@ -29,7 +29,8 @@ fn prove(checker: &Checker, assertion: &Assertion) {
         Claim::Answer { promise, selector, condition } => {
             prove_answer(checker, assertion, *promise, selector, condition.as_ref())
         }
-        Claim::Possible { .. } | Claim::Invariant(_) => {}
+        Claim::Possible { selector, condition } => prove_possible(checker, assertion, selector, condition.as_ref()),
+        Claim::Invariant(condition) => prove_invariant(checker, assertion, condition),
         Claim::NoFlow { from, to } => prove_no_flow(checker, assertion, from, to),
         Claim::Within(ceiling) => prove_within(checker, assertion, ceiling),
     }
@@ -105,6 +106,48 @@ fn refute(checker: &Checker, assertion: &Assertion, promise: Promise, witness: W
     }
     finding.related.dedup();
     checker.report(finding.shown_by(Some(witness)), &[]);
+}
+
+/// One request that some admitted session allows, or lets a person approve, is the proof.
+fn prove_possible(checker: &Checker, assertion: &Assertion, selector: &Selector, guard: Option<&Condition>) {
+    let (model, policy) = (checker.model, checker.policy);
+    let confirms = |witness: &Witness| {
+        let session = witness.session(policy);
+        session.matches(selector, guard, &witness.request) == Some(true)
+            && session.decide(&witness.request).effect != Effect::Deny
+    };
+    let mut inconclusive = None;
+    for verb in Verb::ALL.iter().copied().filter(|verb| selector.concerns(*verb)) {
+        let holds = model.block(assertion.block).and(&model.guard(selector, guard, verb, true).yes);
+        for pattern in &selector.patterns {
+            let permitted = model.at_most(&model.view(verb, Some(pattern)), Some(pattern), Effect::Ask);
+            let requests = Formula::all([holds.clone(), model.selected(selector, pattern, verb, true), permitted]);
+            match model.find_witness(verb, &requests, &confirms) {
+                SearchResult::None => {}
+                SearchResult::Found(_) => return,
+                unproved => inconclusive = Some(unproved),
+            }
+        }
+    }
+    match inconclusive {
+        Some(unproved) => checker.report_shown(finding(assertion, Failure::Inconclusive), unproved),
+        None => checker.report(finding(assertion, Failure::Impossible), &[]),
+    }
+}
+
+fn prove_invariant(checker: &Checker, assertion: &Assertion, invariant: &Condition) {
+    match checker.model.find_violation(invariant, assertion.block) {
+        SearchResult::None => {}
+        SearchResult::Unproved(reason) => {
+            checker.report_shown(finding(assertion, Failure::Inconclusive), SearchResult::Unproved(reason));
+        }
+        SearchResult::Found(violation) => {
+            let Violation { witness, after, is_error } = *violation;
+            let is_empty = witness.is_none() && after.is_empty();
+            let finding = finding(assertion, Failure::Invariant { is_error, is_empty });
+            checker.report(finding.along(after.into_iter().map(Step::Then).collect()).shown_by(witness), &[]);
+        }
+    }
 }
 
 fn prove_within(checker: &Checker, assertion: &Assertion, ceiling: &Policy) {

@@ -34,8 +34,15 @@ pub struct AssertionFailed {
 }
 
 pub enum Failure {
-    /// The search for a counterexample to `never`, `gated` or `always` was inconclusive.
+    /// The search found neither a proof nor a counterexample.
     Inconclusive,
+    /// No session gets to a request of a `possible` assertion.
+    Impossible,
+    /// After the witness and the finding's steps, an invariant is false or an error. `is_empty` if it takes no event.
+    Invariant {
+        is_error: bool,
+        is_empty: bool,
+    },
     /// The witness gets `effect`. `ungranted` is the primitive request of it that nothing grants, if any.
     Answer {
         promise: Promise,

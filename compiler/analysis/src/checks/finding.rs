@@ -1,7 +1,7 @@
 //! What a check reports: a kind with its facts, a span, and what shows it.
 
 use polc_core::policy::{Scope, Verb};
-use polc_solver::Witness;
+use polc_solver::{Given, Witness};
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
 
@@ -124,6 +124,8 @@ pub enum Step {
     AlwaysDenied {
         tool: String,
     },
+    /// A step of the session after the witness.
+    Then(Given),
 }
 
 impl Step {

@@ -34,7 +34,7 @@ pub fn run(checker: &Checker) {
                 continue;
             }
             // Another grant of the same calls may wait for nothing.
-            let permitted = model.at_most(&checker.view(grant, Verb::Call), grant.near(), Effect::Ask);
+            let permitted = model.at_most(&checker.view(grant, Verb::Call).uncounted(), grant.near(), Effect::Ask);
             let calls = Formula::all([checker.part(grant, Verb::Call).matches, part.matches.clone(), permitted]);
             let awaited = model.tools_awaited(&calls);
             let tasks: Vec<Option<TaskId>> = match grant.rule.block {
@@ -75,7 +75,8 @@ fn never_called(
             let (_, awaited) = known.entry(tool.clone()).or_insert_with(|| {
                 let kind = PatternKind::Texts(Field::Name, Language::literal(&tool));
                 let pattern = Pattern::new(Default::default(), tool.clone(), kind);
-                let permitted = model.at_most(&model.view(Verb::Call, Some(&pattern)), Some(&pattern), Effect::Ask);
+                let permitted =
+                    model.at_most(&model.view(Verb::Call, Some(&pattern)).uncounted(), Some(&pattern), Effect::Ask);
                 let calls = permitted.and(&Formula::of(&pattern.region()));
                 (calls.clone(), model.tools_awaited(&calls))
             });

@@ -242,12 +242,14 @@ pub(crate) fn in_each_scope(
     requests: &Formula,
     confirms: &dyn Fn(&Witness) -> bool,
 ) -> Vec<Support> {
-    if model.is_possible(requests, None) == Ok(false) {
+    let has_scopes = model.speaks_of_scopes(requests);
+    if has_scopes && model.is_possible(requests, None) == Ok(false) {
         return Vec::new();
     }
     let mut found = Vec::new();
     let mut left = requests.clone();
-    for preferred in [model.scope(Scope::default()), model.runner(None), Formula::TRUE] {
+    let narrower = [model.scope(Scope::default()), model.runner(None)].into_iter().filter(|_| has_scopes);
+    for preferred in narrower.chain([Formula::TRUE]) {
         while found.len() < MOST_SCOPES {
             match model.find_witness(verb, &left.and(&preferred), confirms) {
                 SearchResult::Found(witness) => {

@@ -50,6 +50,8 @@ pub struct Change {
     pub scope: ScopeNames,
     /// The statements responsible. A statement may be listed more than once.
     pub statements: Vec<CitedStatement>,
+    /// The version that has the literal which keeps the change unproved.
+    pub culprit_version: Option<Version>,
     /// From 0 to about 100, for ordering.
     pub severity: u32,
 }

@@ -92,7 +92,14 @@ fn is_lost(pair: Pair, assertion: &Assertion) -> Result<bool, OverBudget> {
                     .model
                     .is_possible(&Formula::all([scopes.clone(), before, fits]).without(&Formula::any(kept)), None)?)
         })),
-        Claim::Possible { .. } | Claim::Invariant(_) => Ok(true),
+        Claim::Possible { .. } => {
+            let is_kept = |other: &Assertion| has_fewer_requests((loose.model, other), (strict.model, assertion));
+            any_of(loose.policy.assertions.iter().map(is_kept)).map(|is_kept| !is_kept)
+        }
+        Claim::Invariant(invariant) => {
+            let kept = around.filter_map(|other| if let Claim::Invariant(kept) = other { Some(kept) } else { None });
+            loose.model.implies_invariant(&Vec::from_iter(kept), strict.model, invariant).map(|is_kept| !is_kept)
+        }
         Claim::NoFlow { from, to } => {
             Ok(!around
                 .any(|other| matches!(other, Claim::NoFlow { from: start, to: end } if (start, end) == (from, to))))
@@ -101,6 +108,30 @@ fn is_lost(pair: Pair, assertion: &Assertion) -> Result<bool, OverBudget> {
             Ok(!around.any(|other| matches!(other, Claim::Within(now) if is_no_higher(pair, now, ceiling))))
         }
     }
+}
+
+/// Whether both assertions say `possible`, and each request that would prove the first proves the second.
+fn has_fewer_requests(one: (&Model, &Assertion), other: (&Model, &Assertion)) -> Result<bool, OverBudget> {
+    let proofs = |(model, assertion): (&Model, &Assertion), verb| {
+        let Claim::Possible { selector, condition } = &assertion.claim else { return None };
+        let selected = Formula::any(
+            selector
+                .patterns
+                .iter()
+                .map(|it| model.selected(selector, it, verb, true).and(&model.fits(verb, Some(it)))),
+        );
+        let holds = || model.guard(selector, condition.as_ref(), verb, true).yes;
+        Some(if selector.concerns(verb) {
+            Formula::all([model.block(assertion.block), selected, holds()])
+        } else {
+            Formula::FALSE
+        })
+    };
+    let has_further = Verb::ALL.iter().map(|verb| match (proofs(one, *verb), proofs(other, *verb)) {
+        (Some(own), Some(others)) => Ok(own != others && one.0.is_possible(&own.without(&others), None)?),
+        _ => Ok(true),
+    });
+    any_of(has_further).map(|has_further| !has_further)
 }
 
 /// A ceiling that is raised along with the policy proves less than it did.

@@ -111,7 +111,10 @@ fn change(weakening: Weakening, loose: Version, policies: [&Policy; 2]) -> Chang
     let witness = support.witness();
     let effects = witness.map(|witness| policies.map(|policy| witness.answer(policy).effect));
     let scope = witness.map_or(block, |witness| ScopeNames { task: witness.task.clone(), tool: witness.tool.clone() });
-    Change { direction, kind, loose, support, effects, scope, statements, severity }
+    let culprit = if let Support::Unproved(reason) = &support { reason.culprit() } else { None };
+    let has_culprit = |version: &Version| culprit.is_some_and(|it| it.policy == policies[*version as usize].serial);
+    let culprit_version = [Version::New, Version::Old].into_iter().find(has_culprit);
+    Change { direction, kind, loose, support, effects, scope, statements, culprit_version, severity }
 }
 
 /// The unmodelled entries that `policy` has and `other` lacks.
@@ -128,6 +131,7 @@ fn unmodelled(policy: &Policy, other: &Policy, version: Version) -> Vec<Change> 
         effects: None,
         scope: ScopeNames::default(),
         statements: vec![CitedStatement { version, span: entry.span, text: text::visible(&entry.what), because: None }],
+        culprit_version: None,
         severity: 0,
     };
     own.filter(|entry| !modelled.contains(&entry.what)).map(change).collect()

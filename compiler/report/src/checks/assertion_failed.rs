@@ -43,6 +43,19 @@ pub fn describe(facts: &AssertionFailed, context: Context) -> Diagnostic {
     match &facts.failure {
         // The words "neither proved nor refuted that" are put before the message of an unproved finding.
         Failure::Inconclusive => diagnostic("this assertion holds".to_owned()),
+        Failure::Impossible => diagnostic("this assertion fails: no session gets to such a request".to_owned())
+            .help("look for a denial that always applies, or for an earlier call that it needs and that is denied"),
+        Failure::Invariant { is_error, is_empty } => {
+            let outcome = if *is_error { "an error" } else { "false" };
+            let (when, help) = match (is_empty, is_error) {
+                (true, _) => ("before anything has happened", "state it so that it holds of an empty session"),
+                (_, true) => {
+                    ("after this session", "declare the tool's arguments, or test with `has` for what may be absent")
+                }
+                _ => ("after this session", "deny the last request in such a session"),
+            };
+            diagnostic(format!("this assertion fails: the invariant is {outcome} {when}")).help(help)
+        }
         Failure::Answer { promise, effect, is_guard_error, ungranted } => {
             let doubt = if *is_guard_error { ", and the guard is an error for it" } else { "" };
             let help = match (promise, ungranted) {

@@ -116,7 +116,7 @@ fn describe(context: Context) -> Diagnostic {
         FindingKind::Diagnostic(diagnostic) => return Diagnostic::clone(diagnostic),
     };
     if let Some(reason) = &finding.unproved {
-        diagnostic = unproved::qualify(diagnostic, reason);
+        diagnostic = unproved::qualify(diagnostic, reason, context.sources);
     }
     diagnostic.related.extend(finding.related.iter().map(|(span, role)| (*span, phrase::role(role))));
     diagnostic.context.path = finding.path.iter().map(|step| phrase::step(context.policy, step)).collect();

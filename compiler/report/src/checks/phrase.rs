@@ -84,6 +84,7 @@ pub fn step(policy: &Policy, step: &Step) -> String {
             format!("{} may {action} {}{labels}", actor(policy, *scope), quoted(pattern))
         }
         Step::Awaits { tool, earlier } => format!("{} needs an earlier call of {}", name(tool), name(earlier)),
+        Step::Then(step) => format!("then: given {step}"),
         Step::AlwaysDenied { tool } => format!("every call of {} is denied", name(tool)),
     }
 }

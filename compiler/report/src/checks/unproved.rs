@@ -4,6 +4,7 @@ use polc_analysis::checks::facts::Unproved;
 use polc_analysis::unproved::UnprovedReason;
 use polc_core::region::OverBudget;
 use polc_syntax::diagnostic::{Code, Diagnostic};
+use polc_syntax::source::Sources;
 use polc_syntax::text;
 
 use super::context::Context;
@@ -13,21 +14,20 @@ use crate::reason::neither_proved_nor_refuted;
 pub(crate) const PAGE: Page = Page {
     code: Code::Unproved,
     finds: "a claim that polc could neither prove nor refute",
-    about: "polc is exact for patterns and for comparisons of one value with constants. It takes any other literal for an \
-unknown, which is the same in two conditions only if they spell it the same and the rules beneath it agree. A claim that \
-then seems to fail, though no request and history that polc tries shows it, is unproved. So is a search that passes \
-[its budget](../language.md#limits-on-input). Neither is ever counted as safe.
+    about: "polc [decides](../analysis.md) patterns, linear arithmetic, lists, times and facts, and looks for a proof or a session \
+where a condition reads history. What it cannot solve for is a product of two unknown values, a computed pattern, or a recursive \
+rule beyond a few steps. A search can also run out of its budget. The finding names the literal, and is never counted as safe.
 
-Use the same literals, or one helper rule, in the assertion and in the rule that backs it.",
+Make one factor a constant, or use the same helper rule in the assertion and in the rule that backs it.",
     examples: [
-        r#"tool pay(amount: number)
-allow call pay
-ask call pay if args.amount * 2 > 100
-assert gated call pay if args.amount + args.amount > 100"#,
-        r#"tool pay(amount: number)
-allow call pay
-ask call pay if args.amount * 2 > 100
-assert gated call pay if args.amount * 2 > 100"#,
+        r#"tool order(price: number, count: number)
+allow call order if args.price >= 0, args.count >= 0
+ask call order if args.price > 10 or args.count > 10
+assert gated call order if args.price * args.count > 100"#,
+        r#"tool order(price: number, count: number)
+allow call order if args.price >= 0, args.count >= 0
+ask call order if args.price * args.count > 100
+assert gated call order if args.price * args.count > 100"#,
     ],
 };
 
@@ -49,7 +49,9 @@ pub fn describe(facts: &Unproved, context: Context) -> Diagnostic {
 }
 
 /// Rewords another check's diagnostic, for a finding that may not be real.
-pub(crate) fn qualify(diagnostic: Diagnostic, reason: &UnprovedReason) -> Diagnostic {
-    Diagnostic { message: neither_proved_nor_refuted(&diagnostic.message, reason), ..diagnostic }
-        .help("spell the condition the same in each statement, or put it in one helper rule")
+pub(crate) fn qualify(diagnostic: Diagnostic, reason: &UnprovedReason, sources: &Sources) -> Diagnostic {
+    let message = neither_proved_nor_refuted(&diagnostic.message, reason, sources);
+    let mut diagnostic = Diagnostic { message, help: None, ..diagnostic };
+    diagnostic.related.extend(reason.culprit().map(|culprit| (culprit.span, "this keeps it open".to_owned())));
+    diagnostic
 }

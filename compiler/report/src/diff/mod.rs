@@ -84,7 +84,10 @@ impl DescribedChange {
     fn of(change: &Change, sources: [&Sources; 2]) -> Self {
         let Summary { subject, looser, stricter } = summary(&change.kind, Baseline::OtherVersion);
         let summary = match (&change.support, change.loose) {
-            (Support::Unproved(why), Version::New) => format!("may widen, so that it {looser}: {}", reason::why(why)),
+            (Support::Unproved(why), Version::New) => format!(
+                "may widen, so that it {looser}: {}",
+                reason::why(why, change.culprit_version.map(|it| sources[it as usize]))
+            ),
             (Support::Unproved(_), Version::Old) => format!("may narrow, so that it {stricter}"),
             (_, Version::New) => looser,
             (_, Version::Old) => stricter,

@@ -48,7 +48,7 @@ impl DescribedEvidence {
                 all.push((Status::of_finding(diagnostic.code, is_waived), Some(diagnostic.span), diagnostic));
             }
         }
-        all.extend(objections.cases.iter().map(|case| (case.status, case.span, diagnostic(case))));
+        all.extend(objections.cases.iter().map(|case| (case.status, case.span, diagnostic(case, sources))));
         all.sort_by_key(|(status, ..)| Reverse(*status));
         // Cases that would read the same at one span are shown once, with their worst status.
         let mut seen = HashSet::new();
@@ -68,10 +68,10 @@ impl DescribedEvidence {
 }
 
 /// A case's message and witness, in the form that a finding has. The code and the span are not shown.
-fn diagnostic(case: &Case) -> Diagnostic {
+fn diagnostic(case: &Case, sources: &Sources) -> Diagnostic {
     let mut message = cases::message(&case.kind);
     if let Some(why) = &case.unproved {
-        message = reason::neither_proved_nor_refuted(&message, why);
+        message = reason::neither_proved_nor_refuted(&message, why, sources);
     }
     witness::attach(Diagnostic::new(Code::Unproved, Span::default(), message), case.witness.as_ref())
 }

@@ -1,22 +1,22 @@
-//! Counterexample-guided refinement, for searches among many patterns on commands.
+//! Counterexample-guided refinement, for searches among many patterns that no prefix rules out.
 //!
 //! A restriction sees through wrappers and options, so no prefix rules its pattern out, and the product of dozens of
-//! them has too many states. So a search starts with the few patterns that must match, and adds a constraint only when
+//! them has too many states. So has that of globs such as `**/*secret*`. So a search starts with the few patterns that must match, and adds a constraint only when
 //! the current candidate violates it.
 
 use foldhash::HashMap;
 
-use super::Field;
-use super::search::{Formula, Found, Search};
+use super::search::{Formula, Found, Search, Strategy};
+use super::{Atom, Field, Set};
 use crate::logic::Logic;
 
-/// This many patterns on commands can be walked at once.
+/// This many such patterns can be walked at once.
 const FEW: usize = 6;
 
 impl Search<'_> {
-    /// Like [`Search::solve`], but with many commands the member that it finds need not be the shortest.
+    /// Like [`Search::solve`], but with many patterns the member that it finds need not be the shortest.
     pub(super) fn refine(&mut self, formula: &Formula) -> Found {
-        if self.commands_in(formula) <= FEW {
+        if self.intricate_patterns_in(formula) <= FEW {
             return self.solve(formula);
         }
         // A few grants start with plain text, which keeps the walk of every restriction short.
@@ -25,7 +25,7 @@ impl Search<'_> {
             |part: &Formula| matches!(part, Logic::Any(parts) if parts.len() <= FEW && parts.iter().all(is_atom));
         let (mut kept, mut pending): (Vec<_>, Vec<_>) = conjuncts(formula)
             .into_iter()
-            .partition(|part| is_atom(part) || is_few(part) || self.commands_in(part) == 0);
+            .partition(|part| is_atom(part) || is_few(part) || self.intricate_patterns_in(part) == 0);
         let size = formula.atoms().len();
         loop {
             self.spend(size)?;
@@ -40,7 +40,7 @@ impl Search<'_> {
                 return Ok(Some(point));
             };
             let unmet = pending.remove(index);
-            if self.commands_in(&unmet) <= FEW {
+            if self.intricate_patterns_in(&unmet) <= FEW {
                 kept.push(unmet);
                 continue;
             }
@@ -54,8 +54,12 @@ impl Search<'_> {
         }
     }
 
-    fn commands_in(&self, formula: &Formula) -> usize {
-        formula.atoms().into_iter().filter(|atom| self.atoms[**atom].field.domain() == Field::Command).count()
+    fn intricate_patterns_in(&self, formula: &Formula) -> usize {
+        let is_intricate = |atom: &Atom| match self.strategy {
+            Strategy::RefineAll => matches!(atom.set, Set::Texts(_)),
+            _ => atom.field.domain() == Field::Command,
+        };
+        formula.atoms().into_iter().filter(|atom| is_intricate(&self.atoms[**atom])).count()
     }
 }
 

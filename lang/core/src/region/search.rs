@@ -28,7 +28,16 @@ pub(super) struct Search<'a> {
     pub automata: Vec<Option<Rc<RefCell<Automaton>>>>,
     failed: HashSet<Formula>,
     steps_left: u64,
-    is_guessing: bool,
+    pub strategy: Strategy,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Strategy {
+    /// A cheap heuristic, which proves nothing.
+    Guess,
+    /// All patterns are walked at once, except many on commands.
+    RefineCommands,
+    RefineAll,
 }
 
 /// A union of more parts than this makes every step of a search slow.
@@ -42,11 +51,16 @@ pub(super) fn find(region: &Region, steps: u64) -> Found {
     // Often a region is empty for a reason that has nothing to do with its thousands of alternatives.
     let region = &without_conflicting_patterns(region);
     let loose = loosened(region);
-    if loose != *region && search(&loose, Some(steps)) == Ok(None) { Ok(None) } else { search(region, Some(steps)) }
+    if loose != *region && search(&loose, Strategy::RefineCommands, steps) == Ok(None) {
+        return Ok(None);
+    }
+    search(region, Strategy::RefineCommands, steps / 8)
+        .or_else(|OverBudget| search(region, Strategy::RefineAll, steps))
+        .or_else(|OverBudget| search(region, Strategy::RefineCommands, steps))
 }
 
 pub(super) fn guess(region: &Region) -> Option<Point> {
-    search(region, None).ok().flatten()
+    search(region, Strategy::Guess, STEPS_OF_A_GUESS).ok().flatten()
 }
 
 /// An over-approximation of the region, in which wide unions are true. Subformulas under a negation are unchanged.
@@ -59,8 +73,8 @@ fn loosened(region: &Region) -> Region {
     }
 }
 
-/// Searches within `steps`. With `None`, only guesses.
-fn search(region: &Region, steps: Option<u64>) -> Found {
+/// A guess has its `steps` for each atom.
+fn search(region: &Region, strategy: Strategy, steps: u64) -> Found {
     if let Some(holds) = region.constant() {
         return Ok(holds.then(Point::default));
     }
@@ -72,14 +86,10 @@ fn search(region: &Region, steps: Option<u64>) -> Found {
             atoms.len() - 1
         }))
     });
-    let (steps_left, is_guessing) = (steps.unwrap_or(STEPS_OF_A_GUESS * atoms.len() as u64), steps.is_none());
-    let mut search = Search {
-        atoms: &atoms,
-        automata: vec![None; atoms.len()],
-        failed: HashSet::default(),
-        steps_left,
-        is_guessing,
-    };
+    let is_guessing = strategy == Strategy::Guess;
+    let steps_left = if is_guessing { steps * atoms.len() as u64 } else { steps };
+    let mut search =
+        Search { atoms: &atoms, automata: vec![None; atoms.len()], failed: HashSet::default(), steps_left, strategy };
     if is_guessing { search.solve(&formula) } else { search.refine(&formula) }
 }
 
@@ -117,7 +127,7 @@ impl Search<'_> {
             | Field::Name
             | Field::Text
             | Field::Command => {
-                if self.is_guessing {
+                if self.strategy == Strategy::Guess {
                     self.guess_text(formula, field)
                 } else {
                     self.settle_text(formula, field)

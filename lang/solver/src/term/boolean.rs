@@ -61,7 +61,7 @@ impl Term {
         for (index, refuted) in conjuncts.iter().enumerate().filter_map(|(index, it)| Some((index, it.negand()?))) {
             let parts = refuted.conjuncts();
             if parts.iter().any(has) {
-                simpler.push((index, Self::all(parts.iter().filter(|part| !has(part)).cloned()).not()));
+                simpler.push((index, Self::all(Vec::from_iter(parts.iter().filter(|part| !has(part)).cloned())).not()));
             } else if parts.len() > 1 && parts.iter().filter_map(Self::negand).any(has) {
                 simpler.push((index, Self::truth(true)));
             }
