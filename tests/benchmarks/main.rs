@@ -10,8 +10,10 @@ mod launcher;
 mod monitor;
 mod peer;
 mod shapes;
+mod single_edits;
 mod supervisor;
 mod timing;
+mod verifier;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -22,12 +24,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 type Part = (&'static str, fn(&Path));
 
-const PARTS: [Part; 5] = [
+const PARTS: [Part; 6] = [
     ("compiler", compiler::run),
     ("decisions", decisions::run),
     ("launcher", launcher::run),
     ("monitor", monitor::run),
     ("supervisor", supervisor::run),
+    ("verifier", verifier::run),
 ];
 /// The variable that names a file to which a command writes its peak memory.
 const PEAK: &str = "POLC_BENCHMARK_PEAK";

@@ -14,6 +14,7 @@ use polc_core::region::Region;
 use polc_syntax::source::Origin;
 use polc_syntax::text::Word;
 
+use super::encode::Calls;
 use super::launching::launches;
 use super::predicate::{Formula, Truth};
 use super::term::{Optionals, Term};
@@ -29,6 +30,7 @@ pub struct Model<'a> {
     arguments: OnceCell<ArgumentIndex>,
     /// For a rule and a verb: when its guard holds, and what its exceptions take out.
     shared: RefCell<HashMap<(Source, Verb), (Truth, Formula)>>,
+    pub(super) calls: RefCell<Calls>,
     /// By name and verb.
     pub(super) labels: RefCell<HashMap<(String, Verb), Rc<LabelIndex>>>,
     pub(super) declarations: OnceCell<Index<ToolId>>,
@@ -61,6 +63,7 @@ impl<'a> Model<'a> {
             verbs: Verb::ALL.iter().map(|_| OnceCell::new()).collect(),
             arguments: OnceCell::new(),
             shared: RefCell::default(),
+            calls: RefCell::default(),
             labels: RefCell::default(),
             declarations: OnceCell::new(),
             optionals: OnceCell::new(),

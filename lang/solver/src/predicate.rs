@@ -7,7 +7,7 @@ use polc_core::pattern::Language;
 use polc_core::region::Atom;
 
 use super::blame::Suspects;
-use super::term::Term;
+use super::term::{Map, Term};
 
 pub type Formula = Logic<Predicate>;
 
@@ -74,8 +74,11 @@ impl Quantified for Formula {
     }
 
     fn with_terms(&self, mut replace: impl FnMut(&Term) -> Option<Term>) -> Self {
+        let mut done = Map::default();
         self.rewritten(&mut |atom| match atom {
-            Predicate::Condition(term, suspects) => Some(term.rewritten(&mut replace).with_suspects(suspects)),
+            Predicate::Condition(term, suspects) => {
+                Some(term.rewritten_with(&mut done, &mut replace).with_suspects(suspects))
+            }
             _ => None,
         })
     }

@@ -90,7 +90,7 @@ impl Subject<'_> {
             }
             (Predicate::Condition(term, _), Self::This) => term.clone(),
             // The context and the history are the call's. Only the query is the operand's own.
-            (Predicate::Condition(term, _), _) => term.rewritten(&mut |part| match &part.op {
+            (Predicate::Condition(term, _), _) => term.rewritten_in_scopes(&mut |part| match &part.op {
                 _ if !part.has_feature(Features::THIS) => Some(part.clone()),
                 Op::Attribute(Attribute::Query) if part.args[0] == Term::this() => {
                     Some(owner.attribute(Attribute::Query))

@@ -18,7 +18,7 @@ pub(crate) use self::expression::Computed;
 use self::row::{Row, merged};
 use crate::model::Model;
 use crate::predicate::Truth;
-use crate::term::{Map, Optionals, Sort, Term};
+use crate::term::{Map, Optionals, Set, Sort, Term};
 
 /// A condition that makes more rows than this, with those of its helper rules, is left uninterpreted.
 const MOST_ROWS: usize = 40_000;
@@ -33,6 +33,11 @@ type Rows = Result<Vec<Row>, TooComplex>;
 /// A relation, the values that its caller gives, and which of the other columns the caller reads.
 type Call = (RelationId, Vec<Option<Term>>, Vec<bool>);
 
+/// The rows of the helper rules that have been called, and what each cost of [`MOST_ROWS`]. A call of one that reads the
+/// request comes with the terms that stand for it.
+#[derive(Default)]
+pub(crate) struct Calls(Map<(Call, Option<[Term; 3]>), (Rc<[Row]>, usize)>);
+
 pub(crate) struct Encoder<'m, 'a> {
     model: &'m Model<'a>,
     /// The value of `args`.
@@ -43,15 +48,15 @@ pub(crate) struct Encoder<'m, 'a> {
     depth: usize,
     /// How many recursive rules are being unfolded.
     unfolded: usize,
-    /// Only results without quantified variables, which two callers cannot share.
-    calls: Map<Call, Rc<[Row]>>,
+    /// The calls that this condition has made.
+    paid: Set<Call>,
 }
 
 impl<'m, 'a> Encoder<'m, 'a> {
     /// `is_declared` is whether the request is a call of a declared tool.
     pub fn new(model: &'m Model<'a>, optionals: &Optionals, is_declared: Term, query: Term) -> Self {
         let arguments = Computed { value: Term::this().arguments(optionals), is_defined: is_declared };
-        Self { model, arguments, query, rows_left: MOST_ROWS, depth: 0, unfolded: 0, calls: Map::default() }
+        Self { model, arguments, query, rows_left: MOST_ROWS, depth: 0, unfolded: 0, paid: Set::default() }
     }
 
     pub fn condition(&mut self, condition: &Condition) -> Truth<Term> {

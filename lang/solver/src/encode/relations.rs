@@ -5,7 +5,7 @@ use std::rc::Rc;
 use polc_core::eval::query::{Budget, Inputs, QueryEvaluator};
 use polc_core::policy::{Clause, Expr, RelationId, RelationRef};
 
-use super::row::{Row, merged_rows};
+use super::row::{Row, merged_rows, renamed};
 use super::{Encoder, Rows, TooComplex, fingerprint};
 use crate::term::{Binder, Domain, Kinds, Sort, Term};
 
@@ -36,11 +36,18 @@ impl Encoder<'_, '_> {
         wanted: Vec<Option<Term>>,
         is_read: Vec<bool>,
     ) -> Result<Rc<[Row]>, TooComplex> {
-        let (call, relation) = ((id, wanted, is_read), &self.model.policy.relations[id]);
-        if let Some(rows) = self.calls.get(&call).filter(|_| relation.cycle.is_empty()) {
-            return Ok(rows.clone());
+        let (relation, rows_before) = (&self.model.policy.relations[id], self.rows_left);
+        let request = || [&self.arguments.value, &self.arguments.is_defined, &self.query].map(Term::clone);
+        let reads_request = !relation.uses.inputs.is_empty() || !relation.uses.request_relations.is_empty();
+        let call = ((id, wanted, is_read), reads_request.then(request));
+        let is_shared = self.unfolded == 0 && self.model.open_labels.borrow().is_empty();
+        let known = self.model.calls.borrow().0.get(&call).filter(|_| is_shared).cloned();
+        let is_paid = is_shared && !self.paid.insert(call.0.clone());
+        if let Some((rows, cost)) = known {
+            self.spend(if is_paid { rows.len() / 4 } else { cost })?;
+            return Ok(renamed(&rows).into());
         }
-        let (_, wanted, is_read) = &call;
+        let (_, wanted, is_read) = &call.0;
         let reads_nothing = |id: &RelationId| {
             let uses = &self.model.policy.relations[*id].uses;
             !uses.reads_history && uses.inputs.is_empty() && uses.request_relations.is_empty()
@@ -59,8 +66,8 @@ impl Encoder<'_, '_> {
             rows
         };
         let rows: Rc<[Row]> = merged_rows(rows.into_iter().map(|row| row.projected(|it| is_read[it])).collect()).into();
-        if self.unfolded == 0 && rows.iter().all(|row| row.binders.is_empty()) {
-            self.calls.insert(call, rows.clone());
+        if is_shared {
+            self.model.calls.borrow_mut().0.insert(call, (rows.clone(), rows_before - self.rows_left));
         }
         Ok(rows)
     }

@@ -70,15 +70,7 @@ impl Row {
 
     /// The same rows, with variables that no other row has.
     pub fn renamed(&self) -> Self {
-        let mut row = self.clone();
-        for index in 0..row.binders.len() {
-            let (old, new) = (row.binders[index].variable.clone(), Term::fresh(row.binders[index].domain.sort()));
-            let of_binders = row.binders.iter_mut().flat_map(|binder| [&mut binder.of, &mut binder.variable]);
-            let terms =
-                of_binders.chain([&mut row.is_present, &mut row.is_true]).chain(row.values.iter_mut().flatten());
-            terms.for_each(|term| *term = term.replaced(&old, &new));
-        }
-        row
+        renamed(std::slice::from_ref(self)).swap_remove(0)
     }
 
     /// The value of a variable or a constant.
@@ -109,6 +101,23 @@ impl Row {
         }
         row
     }
+}
+
+/// The same rows with new variables. Those that shared a variable share the new one.
+pub(super) fn renamed(rows: &[Row]) -> Vec<Row> {
+    let mut done = Map::default();
+    for binder in rows.iter().flat_map(|row| &row.binders) {
+        done.entry(binder.variable.clone()).or_insert_with(|| Term::fresh(binder.domain.sort()));
+    }
+    let (variables, mut rows) = (Vec::from_iter(done.keys().cloned()), rows.to_vec());
+    let mut unchanged = |term: &Term| (!variables.iter().any(|it| term.mentions(it))).then(|| term.clone());
+    for row in &mut rows {
+        let of_binders = row.binders.iter_mut().flat_map(|binder| [&mut binder.of, &mut binder.variable]);
+        for term in of_binders.chain([&mut row.is_present, &mut row.is_true]).chain(row.values.iter_mut().flatten()) {
+            *term = term.rewritten_with(&mut done, &mut unchanged);
+        }
+    }
+    rows
 }
 
 /// Rows with the same key, binders and values become one, in the order in which they first appear.

@@ -140,21 +140,41 @@ impl Term {
             _ => (!term.has_feature(Features::THIS)).then(|| term.clone()),
         };
         match event.op {
-            Op::After => self.rewritten(&mut |term| moved(term)),
+            Op::After => self.rewritten_in_scopes(&mut |term| moved(term)),
             _ => self.substituted(0, &mut Map::default(), &|term, _| moved(term)),
         }
     }
 
-    /// Top-down rewriting. A term for which there is no replacement is rebuilt from its rewritten operands.
+    /// Top-down rewriting. A term for which there is no replacement is rebuilt from its rewritten operands. `replace`
+    /// sees de Bruijn indices, so it must not put what it is given under a binder.
     pub(crate) fn rewritten(&self, replace: &mut dyn FnMut(&Self) -> Option<Self>) -> Self {
         self.rewritten_with(&mut Map::default(), replace)
     }
 
-    fn rewritten_with(&self, done: &mut Map<Self, Self>, replace: &mut dyn FnMut(&Self) -> Option<Self>) -> Self {
+    pub(crate) fn rewritten_with(
+        &self,
+        done: &mut Map<Self, Self>,
+        replace: &mut dyn FnMut(&Self) -> Option<Self>,
+    ) -> Self {
         if let Some(replaced) = done.get(self).cloned().or_else(|| replace(self)) {
             return replaced;
         }
-        let mut each = |terms: &[Self]| Vec::from_iter(terms.iter().map(|term| term.rewritten_with(done, replace)));
+        let args = Vec::from_iter(self.args.iter().map(|arg| arg.rewritten_with(done, replace)));
+        let term = if *args == *self.args { self.clone() } else { Self::apply(&self.op, &args) };
+        done.insert(self.clone(), term.clone());
+        term
+    }
+
+    /// The same, but each binder is opened and closed again. It costs far more.
+    pub(crate) fn rewritten_in_scopes(&self, replace: &mut dyn FnMut(&Self) -> Option<Self>) -> Self {
+        self.reopened(&mut Map::default(), replace)
+    }
+
+    fn reopened(&self, done: &mut Map<Self, Self>, replace: &mut dyn FnMut(&Self) -> Option<Self>) -> Self {
+        if let Some(replaced) = done.get(self).cloned().or_else(|| replace(self)) {
+            return replaced;
+        }
+        let mut each = |terms: &[Self]| Vec::from_iter(terms.iter().map(|term| term.reopened(done, replace)));
         let term = match self.opened() {
             None => Self::apply(&self.op, &each(&self.args)),
             Some((binder, scope)) => {

@@ -19,6 +19,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use foldhash::fast::FixedState;
+use hashbrown::HashTable;
 
 pub(crate) use self::binder::Binder;
 pub(crate) use self::operator::{
@@ -52,8 +53,7 @@ pub struct Node {
 
 #[derive(Default)]
 struct Interner {
-    /// By hash. A term whose hash is taken by another goes in the same bucket.
-    buckets: Map<u64, Vec<Term>>,
+    terms: HashTable<Term>,
     /// The size at which the terms that nothing else holds are dropped.
     collect_at: usize,
 }
@@ -63,21 +63,17 @@ thread_local! {
 }
 
 impl Interner {
-    fn intern(&mut self, op: Op, args: Box<[Term]>) -> Term {
-        let hash = FixedState::default().hash_one((&op, &args));
-        let known = self.buckets.get(&hash).and_then(|terms| terms.iter().find(|it| it.op == op && it.args == args));
-        if let Some(known) = known {
+    fn intern(&mut self, op: Op, args: &[Term]) -> Term {
+        let hash = FixedState::default().hash_one((&op, args));
+        if let Some(known) = self.terms.find(hash, |it| it.hash == hash && *it.args == *args && it.op == op) {
             return known.clone();
         }
-        if self.buckets.len() >= self.collect_at {
-            self.buckets.retain(|_, terms| {
-                terms.retain(|term| Rc::strong_count(&term.0) > 1);
-                !terms.is_empty()
-            });
-            self.collect_at = (2 * self.buckets.len()).max(1 << 15);
+        if self.terms.len() >= self.collect_at {
+            self.terms.retain(|term| Rc::strong_count(&term.0) > 1);
+            self.collect_at = (2 * self.terms.len()).max(1 << 14);
         }
-        let term = Term(Rc::new(Node::new(op, args, hash)));
-        self.buckets.entry(hash).or_insert_with(|| Vec::with_capacity(1)).push(term.clone());
+        let term = Term(Rc::new(Node::new(op, args.into(), hash)));
+        self.terms.insert_unique(hash, term.clone(), |it| it.hash);
         term
     }
 }
@@ -107,9 +103,8 @@ impl Node {
 
 impl Term {
     /// The node as it is given, with no simplification.
-    fn node(op: Op, args: impl IntoIterator<Item = Term>) -> Self {
-        let args = args.into_iter().collect();
-        TERMS.with_borrow_mut(|terms| terms.intern(op, args))
+    fn node(op: Op, args: impl AsRef<[Term]>) -> Self {
+        TERMS.with_borrow_mut(|terms| terms.intern(op, args.as_ref()))
     }
 
     /// An application of any operator, simplified by its constructor.
@@ -142,6 +137,9 @@ impl Term {
             (Op::Attribute(attribute), [event]) => event.attribute(*attribute),
             (Op::Concat, [a, b]) => a.concat(b),
             (Op::Exists(_), [_, body]) if body.is_false() => body.clone(),
+            (Op::Exists(Domain::Positions), [list, body]) if body.is_true() => {
+                list.is(Kinds::LIST).and(&Self::zero().below(&list.length()))
+            }
             (Op::Sum(_), [_, condition, _]) if condition.is_false() => Self::zero(),
             _ => Self::folded(op.clone(), args),
         }
@@ -151,13 +149,13 @@ impl Term {
     fn folded(op: Op, args: &[Term]) -> Self {
         let constants: Option<Vec<_>> = args.iter().map(Self::as_value).collect();
         let value = constants.filter(|_| !args.is_empty()).and_then(|values| op.evaluate(&values));
-        let term = Self::node(op, args.iter().cloned());
+        let term = Self::node(op, args);
         value.map_or_else(|| term.clone(), |value| Self::of_sort(term.sort, value))
     }
 
     /// An uninterpreted function, which is the same wherever its name is.
     pub(crate) fn unknown(name: &Rc<str>, sort: Sort, args: impl IntoIterator<Item = Term>) -> Self {
-        Self::node(Op::Unknown(name.clone(), sort), args)
+        Self::node(Op::Unknown(name.clone(), sort), Vec::from_iter(args))
     }
 
     pub(crate) fn skolem(id: u32, generation: u16, sort: Sort) -> Self {
