@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::policy::{Builtin, Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationId, RelationRef};
+use polc_core::policy::{Builtin, Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationId, RelationRef, Rule, Verb};
 use polc_syntax::value::Value;
 
 use super::model::Model;
 use super::predicate::{Formula, Quantified};
-use super::term::{Attribute, Features, Op, Term};
+use super::term::{Attribute, Domain, EventType, Features, Op, Term};
+use super::translation::term_of;
+use polc_syntax::text::Word;
 
 /// What stands in the condition itself, not in the helper rules that it reads.
 #[derive(Default)]
@@ -119,6 +121,18 @@ impl Model<'_> {
             _ => term.has_feature(Features::LABELS),
         };
         formula.terms().any(|term| term.subterms(|it| it.has_feature(Features::UNKNOWN)).iter().any(is_reader))
+    }
+
+    /// Whether a further refusal in history may change what some rule says.
+    pub fn may_see_refusals(&self) -> bool {
+        let reads_history = |rule: &Rule| rule.condition.as_ref().is_some_and(|it| it.uses.reads_history);
+        let sees_them = |term: &Term| match term.op.domain() {
+            Some(Domain::Earlier) => !term.skips(EventType::Refusal),
+            _ => matches!(term.op, Op::Unknown(..)),
+        };
+        let parts = Verb::ALL.iter().flat_map(|verb| self.parts_where(*verb, reads_history));
+        let mut guards = parts.flat_map(|part| [term_of(&part.holds), term_of(&part.fails)]);
+        guards.any(|guard| guard.subterms(|it| it.has_feature(Features::HISTORY)).iter().any(sees_them))
     }
 
     /// The tools whose earlier calls the formula looks for by name.

@@ -12,7 +12,9 @@ use super::polarity::Polarities;
 use crate::unproved::UnprovedReason;
 
 pub(crate) fn weakening(pair: Pair, polarities: &Polarities) -> Option<Weakening> {
-    let tool = polarities.loosening_refusals().into_iter().find(|tool| may_refuse_more(pair, *tool))?;
+    let are_seen = || [pair.loose, pair.strict].iter().all(|side| side.model.may_see_refusals());
+    let tools = Some(polarities.loosening_refusals()).filter(|tools| !tools.is_empty() && are_seen())?;
+    let tool = tools.into_iter().find(|tool| may_refuse_more(pair, *tool))?;
     let kind = ChangeKind::MoreRefusals { tool: tool.map(str::to_owned) };
     Some(Weakening::new(kind, 48).unproved(UnprovedReason::RefusalsAreRead))
 }

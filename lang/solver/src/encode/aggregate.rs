@@ -152,14 +152,22 @@ fn sum(members: &[&Row]) -> Combined {
 
 /// Keys that cannot be compared are an error, and so are two values for the best key.
 fn best(members: &[&Row], keys: usize, is_greatest: bool) -> Combined {
+    if let [only] = members
+        && let [event] = &only.binders[..]
+        && event.domain == Domain::Earlier
+        && event.variable == column(only, keys)
+    {
+        // The event settles the row, and events are always in order.
+        let [best, _] = event.exists(&only.is_true.and(&Term::row(&event.variable, &event.variable))).best(is_greatest);
+        let has_value = event.contains(&best).and(&only.is_true.replaced(&event.variable, &best));
+        return Combined { value: column(only, 0).replaced(&event.variable, &best), has_value, is_error: Term::truth(false) };
+    }
     let table = Term::any(
         members.iter().map(|row| row.closed(&row.is_true.and(&Term::row(&column(row, keys), &column(row, 0))))),
     );
     let [best_key, best_value] = table.best(is_greatest);
     let best_value = if keys == 0 { best_key.clone() } else { best_value };
-    let is_key_unique =
-        matches!(members, [only] if matches!(&only.binders[..], [it] if it.variable == column(only, keys)));
-    let is_tied = match keys == 0 || is_key_unique {
+    let is_tied = match keys == 0 {
         true => Term::truth(false),
         false => table.some_row(|key, value| key.equals(&best_key).without(&value.equals(&best_value))),
     };

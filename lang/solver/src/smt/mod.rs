@@ -125,8 +125,8 @@ impl<'b> Solver<'b> {
             return Ok(None);
         }
         let kinds = kinds::choose(assignment, &classes, &mut self.clauses);
-        let order = order::sort(assignment, &classes, &mut self.clauses);
         let numbers = arithmetic::solve(assignment, &classes, &mut self.clauses, self.budget)?;
+        let order = order::sort(assignment, &classes, &numbers, &mut self.clauses);
         if self.clauses.count() > before {
             trace!("theory");
             return Ok(None);
@@ -143,6 +143,7 @@ impl<'b> Solver<'b> {
             return Ok(None);
         }
         axioms::prefer_plain(assignment, &mut self.clauses);
+        self.prefer_few_events(&values, &interpretation);
         let is_plain = self.clauses.count() == before;
         let mut repetitions = Vec::new();
         if is_plain {

@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use super::{Domain, Features, Kinds, Map, Op, Sort, Term};
+use super::{Attribute, Domain, EventType, Features, Kinds, Map, Op, Sort, Term};
 
 /// A free variable, and what it ranges over.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,15 +23,13 @@ impl Binder {
             let last = &self.of.args[0];
             return Self { of: last.clone(), ..self.clone() }.exists(body).or(&body.replaced(&self.variable, last));
         }
+        if body.is_false() {
+            return body.clone();
+        }
         // Miniscoping: what does not depend on the variable stays outside.
         let (inside, outside): (Vec<_>, Vec<_>) =
             body.conjuncts().iter().cloned().partition(|it| it.mentions(&self.variable));
-        let quantified = match (self.domain, &inside[..]) {
-            _ if body.is_false() => return body.clone(),
-            (Domain::Positions, []) => self.of.is(Kinds::LIST).and(&Term::zero().below(&self.of.length())),
-            _ => Term::node(Op::Exists(self.domain), [self.of.clone(), Term::all(inside).bound(&self.variable)]),
-        };
-        quantified.and(&Term::all(outside))
+        Term::quantified(self.domain, &self.of, &Term::all(inside).bound(&self.variable)).and(&Term::all(outside))
     }
 
     pub fn for_all(&self, body: &Term) -> Term {
@@ -85,6 +83,33 @@ impl Term {
     pub(crate) fn some(domain: Domain, of: &Self, body: impl FnOnce(&Self) -> Self) -> Self {
         let binder = Binder::new(domain, of);
         binder.exists(&body(&binder.variable))
+    }
+
+    /// A quantifier whose body has a de Bruijn index for its variable. By the one-point rule, one that names its event is
+    /// no quantifier.
+    pub(super) fn quantified(domain: Domain, of: &Self, body: &Self) -> Self {
+        let named = body.conjuncts().iter().filter(|_| body.loose == 1 && of.loose == 0).find_map(|it| match (&it.op, &it.args[..]) {
+            (Op::Equal, [own, other] | [other, own]) if matches!(own.op, Op::Variable(..)) && other.loose == 0 => {
+                Some(other).filter(|other| other.kinds() == Kinds::EVENT)
+            }
+            _ => None,
+        });
+        match named {
+            Some(event) => Binder { domain, of: of.clone(), variable: event.clone() }.contains(event).and(&body.instantiated(event)),
+            None if body.is_false() => body.clone(),
+            None if body.is_true() && domain == Domain::Positions => of.is(Kinds::LIST).and(&Self::zero().below(&of.length())),
+            None => Self::node(Op::Exists(domain), [of.clone(), body.clone()]),
+        }
+    }
+
+    /// Whether a quantifier or a sum surely passes over the events of one type.
+    pub(crate) fn skips(&self, event_type: EventType) -> bool {
+        let typed = |term: &Self, depth| match (&term.op, term.args.first().map(|it| &it.op)) {
+            _ if term.loose <= depth => Some(term.clone()),
+            (Op::Attribute(Attribute::Type), Some(Op::Variable(index, _))) if *index == depth => Some(Self::text(event_type.word())),
+            _ => None,
+        };
+        self.args[1].substituted(0, &mut Map::default(), &typed).is_false()
     }
 
     /// A quantifier or a sum with a free variable in the place of its own, and the operands in its scope.

@@ -136,10 +136,7 @@ impl Term {
             (Op::Item, [list, index]) => list.item(index),
             (Op::Attribute(attribute), [event]) => event.attribute(*attribute),
             (Op::Concat, [a, b]) => a.concat(b),
-            (Op::Exists(_), [_, body]) if body.is_false() => body.clone(),
-            (Op::Exists(Domain::Positions), [list, body]) if body.is_true() => {
-                list.is(Kinds::LIST).and(&Self::zero().below(&list.length()))
-            }
+            (Op::Exists(domain), [of, body]) => Self::quantified(*domain, of, body),
             (Op::Sum(_), [_, condition, _]) if condition.is_false() => Self::zero(),
             _ => Self::folded(op.clone(), args),
         }
