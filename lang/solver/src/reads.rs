@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::policy::{Builtin, Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationId, RelationRef, Rule, Verb};
+use polc_core::policy::{
+    Builtin, Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationId, RelationRef, Rule, Verb,
+};
 use polc_syntax::value::Value;
 
 use super::model::Model;

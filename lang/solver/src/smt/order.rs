@@ -1,9 +1,9 @@
 //! The theory of a strict total order, by a topological sort.
 
+use super::arithmetic::Numbers;
 use super::clauses::Clauses;
 use super::congruence::{Class, Classes};
 use super::relevancy::Assignment;
-use super::arithmetic::Numbers;
 use crate::term::{Attribute, Op, Set, Term};
 
 /// The classes in an order that agrees with the true atoms, or a conflict for each cycle. Nothing comes before the request
@@ -13,10 +13,18 @@ pub(super) fn sort(assignment: &Assignment, classes: &Classes, numbers: &Numbers
     let this = classes.class(&Term::this());
     let history = Set::from_iter(sorted.iter().copied().take_while(|class| Some(*class) != this));
     let is_time = |term: &&Term| term.op == Op::Magnitude && term.args[0].op == Op::Attribute(Attribute::Time);
-    let timed = assignment.terms.iter().filter(is_time).filter_map(|it| Some((numbers.value(it), classes.class(&it.args[0].args[0])?)));
+    let timed = assignment
+        .terms
+        .iter()
+        .filter(is_time)
+        .filter_map(|it| Some((numbers.value(it), classes.class(&it.args[0].args[0])?)));
     let mut timed = Vec::from_iter(timed.filter(|(_, class)| history.contains(class)));
     timed.sort();
-    if timed.len() < 2 { sorted } else { sort_from(timed.into_iter().map(|(_, class)| class).collect(), assignment, classes, clauses) }
+    if timed.len() < 2 {
+        sorted
+    } else {
+        sort_from(timed.into_iter().map(|(_, class)| class).collect(), assignment, classes, clauses)
+    }
 }
 
 /// A depth-first search from these classes, then from the request, and then from the others.

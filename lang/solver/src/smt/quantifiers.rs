@@ -58,7 +58,10 @@ impl Solver<'_> {
             // The call of a result follows the result.
             let name = members.iter().min_by_key(|it| (it.generation, it.size));
             if let Some(name) = name.filter(|_| members.iter().all(|it| it.op != Op::Attribute(Attribute::Call))) {
-                groups.entry([Attribute::Type, Attribute::Name].map(|it| interpretation.stated(event, it))).or_default().push(name);
+                groups
+                    .entry([Attribute::Type, Attribute::Name].map(|it| interpretation.stated(event, it)))
+                    .or_default()
+                    .push(name);
             }
         }
         for mut events in groups.into_values() {

@@ -88,16 +88,22 @@ impl Term {
     /// A quantifier whose body has a de Bruijn index for its variable. By the one-point rule, one that names its event is
     /// no quantifier.
     pub(super) fn quantified(domain: Domain, of: &Self, body: &Self) -> Self {
-        let named = body.conjuncts().iter().filter(|_| body.loose == 1 && of.loose == 0).find_map(|it| match (&it.op, &it.args[..]) {
-            (Op::Equal, [own, other] | [other, own]) if matches!(own.op, Op::Variable(..)) && other.loose == 0 => {
-                Some(other).filter(|other| other.kinds() == Kinds::EVENT)
+        let named = body.conjuncts().iter().filter(|_| body.loose == 1 && of.loose == 0).find_map(|it| {
+            match (&it.op, &it.args[..]) {
+                (Op::Equal, [own, other] | [other, own]) if matches!(own.op, Op::Variable(..)) && other.loose == 0 => {
+                    Some(other).filter(|other| other.kinds() == Kinds::EVENT)
+                }
+                _ => None,
             }
-            _ => None,
         });
         match named {
-            Some(event) => Binder { domain, of: of.clone(), variable: event.clone() }.contains(event).and(&body.instantiated(event)),
+            Some(event) => Binder { domain, of: of.clone(), variable: event.clone() }
+                .contains(event)
+                .and(&body.instantiated(event)),
             None if body.is_false() => body.clone(),
-            None if body.is_true() && domain == Domain::Positions => of.is(Kinds::LIST).and(&Self::zero().below(&of.length())),
+            None if body.is_true() && domain == Domain::Positions => {
+                of.is(Kinds::LIST).and(&Self::zero().below(&of.length()))
+            }
             None => Self::node(Op::Exists(domain), [of.clone(), body.clone()]),
         }
     }
@@ -106,7 +112,9 @@ impl Term {
     pub(crate) fn skips(&self, event_type: EventType) -> bool {
         let typed = |term: &Self, depth| match (&term.op, term.args.first().map(|it| &it.op)) {
             _ if term.loose <= depth => Some(term.clone()),
-            (Op::Attribute(Attribute::Type), Some(Op::Variable(index, _))) if *index == depth => Some(Self::text(event_type.word())),
+            (Op::Attribute(Attribute::Type), Some(Op::Variable(index, _))) if *index == depth => {
+                Some(Self::text(event_type.word()))
+            }
             _ => None,
         };
         self.args[1].substituted(0, &mut Map::default(), &typed).is_false()
