@@ -29,6 +29,7 @@ mod search;
 mod sessions;
 mod shrink;
 mod smt;
+mod smtlib;
 mod term;
 mod translation;
 mod view;

@@ -10,6 +10,7 @@ use crate::blame::{self, Culprit, Obstacle};
 use crate::model::Model;
 use crate::predicate::{Formula, Predicate, Quantified};
 use crate::smt::{Budget, Interpretation, Repetition, Solver};
+use crate::smtlib::{self, Status};
 use crate::term::{Features, Set, Term};
 use crate::translation::term_of;
 use crate::witness::{Given, Witness};
@@ -93,12 +94,16 @@ fn is_satisfiable(formula: &Formula) -> Result<bool, OverBudget> {
     let mut solver = Solver::new(&goal, &budget);
     for count in 0..MOST_CANDIDATES_OF_POSSIBILITY {
         match solver.next_candidate() {
-            Ok(None) => return Ok(false),
+            Ok(None) => {
+                smtlib::record_terms(&solver, Status::Unsatisfiable);
+                return Ok(false);
+            }
             Ok(Some(it)) if it.is_excluded && it.interpretation.holds(&goal, &budget) == Ok(false) => {}
             Err(OverBudget) if count == 0 => return Err(OverBudget),
             _ => break,
         }
     }
+    smtlib::record_terms(&solver, Status::Unknown);
     Ok(true)
 }
 
@@ -168,6 +173,12 @@ impl Model<'_> {
         let mut failures = 0;
         let found = self.refine(&mut solver, goal, &budget, &mut failures, replay);
         trace!("END {:?} failures {failures} spent {}", found.as_ref().map(|it| it.is_some()), steps - budget.left());
+        let status = match &found {
+            Ok(Some(_)) => Status::Satisfiable,
+            Ok(None) if failures == 0 => Status::Unsatisfiable,
+            _ => Status::Unknown,
+        };
+        smtlib::record_terms(&solver, status);
         match found {
             Ok(found) if found.is_some() || failures == 0 => Ok(found),
             _ => Err(Undecided { obstacle: solver.obstacle, is_over_budget: found.is_err() }),

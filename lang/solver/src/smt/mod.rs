@@ -94,6 +94,16 @@ impl<'b> Solver<'b> {
         self.clauses.assert(formula)
     }
 
+    /// The goal, and then the assumptions on history that were needed.
+    pub fn assertions(&self) -> &[Term] {
+        &self.clauses.roots
+    }
+
+    /// The valid formulas that were added for single terms.
+    pub fn lemmas(&self) -> impl Iterator<Item = &Term> {
+        self.clauses.lemmas.iter().filter(|lemma| !lemma.is_soft).map(|lemma| &lemma.formula)
+    }
+
     pub fn prefer(&mut self, formula: &Term) {
         self.clauses.prefer(&[], formula);
     }
