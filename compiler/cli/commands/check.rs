@@ -1,7 +1,7 @@
 //! `polc check`: runs every check on some policies, and prints the findings.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use polc_core::Resolution;
@@ -14,7 +14,7 @@ use polc_syntax::text;
 
 use super::exit::{FAILURE, FINDINGS, SUCCESS};
 use crate::arguments::{DEFAULT_POLICY, LoadArgs};
-use crate::disk::discovery;
+use crate::disk::{discovery, queries};
 use crate::error::Result;
 use crate::loading;
 use crate::report::{self, Stream, github, human, json, progress, sarif};
@@ -38,6 +38,10 @@ pub struct Check {
     #[arg(long, value_enum, default_value_t)]
     format: Output,
 
+    /// Write each of the solver's queries to this directory, as SMT-LIB 2
+    #[arg(long, value_name = "DIR")]
+    emit_smt: Option<PathBuf>,
+
     #[command(flatten)]
     input: LoadArgs,
 }
@@ -55,6 +59,10 @@ enum Output {
 
 impl Check {
     pub fn run(self) -> Result<u8> {
+        queries::record(self.emit_smt.as_deref(), || self.check())?
+    }
+
+    fn check(&self) -> Result<u8> {
         let mut code = SUCCESS;
         let (mut findings, mut failures) = (Vec::new(), Vec::new());
         for loaded in self.paths.iter().flat_map(|path| self.policies_at(path)) {

@@ -1,5 +1,7 @@
 //! `polc diff`.
 
+use std::path::PathBuf;
+
 use clap::{Args, ValueEnum};
 use polc_core::ScopedPolicy;
 use polc_core::policy::ScopeNames;
@@ -7,6 +9,7 @@ use polc_syntax::text::quote;
 
 use super::exit::{FINDINGS, SUCCESS};
 use crate::arguments::{LoadArgs, ScopeArgs};
+use crate::disk::queries;
 use crate::error::Result;
 use crate::loading::{self, LoadError, LoadedPolicy};
 use crate::report::diff::{Compared, Review};
@@ -31,6 +34,10 @@ pub struct Diff {
 
     #[arg(long, value_enum, default_value_t)]
     format: Output,
+
+    /// Write each of the solver's queries to this directory, as SMT-LIB 2
+    #[arg(long, value_name = "DIR")]
+    emit_smt: Option<PathBuf>,
 
     #[command(flatten)]
     scope: ScopeArgs,
@@ -63,6 +70,10 @@ enum DiffError {
 
 impl Diff {
     pub fn run(self) -> Result<u8> {
+        queries::record(self.emit_smt.as_deref(), || self.compare())?
+    }
+
+    fn compare(&self) -> Result<u8> {
         progress::step("reading both sides");
         let Changed { policies: versions, others } = match (&self.git, &self.paths[..]) {
             (Some(revision), paths) => changed::since(revision, paths, &self.input)?,

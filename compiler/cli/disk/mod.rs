@@ -10,6 +10,7 @@ pub mod in_place;
 pub mod launcher;
 pub mod output;
 pub mod policies;
+pub mod queries;
 pub mod snapshot;
 mod temporary;
 pub mod tree;

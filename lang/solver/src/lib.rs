@@ -43,5 +43,6 @@ pub use model::Model;
 pub use predicate::{Formula, Truth};
 pub use reads::Reads;
 pub use search::{SearchResult, UnprovedReason};
+pub use smtlib::record_queries;
 pub use view::{Part, Source, View};
 pub use witness::{Given, Witness};

@@ -13,6 +13,7 @@ use polc_core::ranges::Ranges;
 use polc_core::region::{Atom, Field, OverBudget, Point, Region};
 
 use super::predicate::{Formula, Predicate};
+use super::smtlib::{self, Status};
 
 /// Commands within one that a search will consider.
 const MOST_COPIES: usize = 12;
@@ -45,7 +46,10 @@ pub(crate) struct Solution {
 
 /// Whether a cheap heuristic finds a request.
 pub(crate) fn is_guessed(formula: &Formula) -> bool {
-    formula.constant().unwrap_or_else(|| Fields::of(formula, 1).region(formula, 0).guess().is_some())
+    formula.constant().unwrap_or_else(|| {
+        let region = Fields::of(formula, 1).region(formula, 0);
+        region.guess().inspect(|_| smtlib::record_region(&region, Status::Satisfiable)).is_some()
+    })
 }
 
 pub(crate) fn solve(formula: &Formula) -> Result<Option<Solution>, OverBudget> {
@@ -65,7 +69,15 @@ pub(crate) fn solve(formula: &Formula) -> Result<Option<Solution>, OverBudget> {
 
 fn solve_with(formula: &Formula, copies: usize) -> Result<Option<Solution>, OverBudget> {
     let mut fields = Fields::of(formula, copies);
-    Ok(fields.region(formula, 0).find()?.map(|point| Solution { point, fields }))
+    let region = fields.region(formula, 0);
+    let found = region.find();
+    let status = match found {
+        Ok(Some(_)) => Status::Satisfiable,
+        Ok(None) => Status::Unsatisfiable,
+        Err(OverBudget) => Status::Unknown,
+    };
+    smtlib::record_region(&region, status);
+    Ok(found?.map(|point| Solution { point, fields }))
 }
 
 /// A request's leading fields, for a pattern that names one thing.

@@ -1,12 +1,14 @@
-//! Writes queries as SMT-LIB, for another solver to confirm.
+//! Writes queries as SMT-LIB 2, for another solver to confirm. `docs/smt.md` describes the files.
 
-use crate::smt::Solver;
+mod binders;
+mod collections;
+mod fields;
+mod recording;
+mod regex;
+mod script;
+mod syntax;
+mod terms;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    Satisfiable,
-    Unsatisfiable,
-    Unknown,
-}
-
-pub(crate) fn record_terms(_: &Solver, _: Status) {}
+pub use self::recording::record_queries;
+pub(crate) use self::recording::{record_region, record_terms};
+pub(crate) use self::script::Status;
