@@ -22,6 +22,7 @@ mod formats;
 mod manual;
 mod monitor;
 mod report;
+mod smt;
 
 #[cfg(target_os = "linux")]
 mod export;
