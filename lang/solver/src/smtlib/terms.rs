@@ -24,6 +24,8 @@ pub(super) struct Writer {
     pub variables: Vec<Term>,
     /// Whether the query says enough of the content of lists and objects for two to be equal by that.
     pub needs_extensionality: bool,
+    /// Each constant text that the query compares with a term, and that term.
+    compared: Vec<[Term; 2]>,
 }
 
 pub(super) fn sort_name(sort: Sort) -> &'static str {
@@ -71,6 +73,12 @@ impl Writer {
     pub fn new(assertions: &[Term]) -> Self {
         let terms = Vec::from_iter(assertions.iter().flat_map(|it| it.subterms(|_| true)));
         let is_on_content = |it: &Term| matches!(it.op, Op::Length | Op::Present(_) | Op::Exists(Domain::Keys));
+        let compared = terms.iter().filter_map(|term| match (&term.op, &term.args[..]) {
+            (Op::Equal, [text, other] | [other, text]) if text.as_text().is_some() => {
+                Some([text.clone(), other.clone()])
+            }
+            _ => None,
+        });
         let mut writer = Self {
             script: Script::default(),
             written: Map::default(),
@@ -78,6 +86,7 @@ impl Writer {
             sums: Map::default(),
             variables: Vec::new(),
             needs_extensionality: terms.iter().any(is_on_content),
+            compared: compared.collect(),
         };
         writer.script.command(include_str!("prelude.smt2"));
         writer.define_has(&terms);
@@ -246,8 +255,22 @@ impl Writer {
             (Op::Escaped, [value]) => {
                 let has_its_kind = self.write(&term.has_kind_of(value));
                 self.axiom(term, has_its_kind);
+                self.tabulate(term, own, value);
             }
+            (Op::OperandIn(..) | Op::Lower | Op::TimeOf | Op::Test(_), [text]) => self.tabulate(term, own, text),
             _ => self.describe_collection(term, own),
+        }
+    }
+
+    /// Gives an uninterpreted function its values at the texts with which a term like its operand is compared.
+    fn tabulate(&mut self, term: &Term, own: &str, operand: &Term) {
+        let is_alike = |other: &Term| other.op == operand.op && other.args.get(1) == operand.args.get(1);
+        for [text, _] in Vec::from_iter(self.compared.iter().filter(|[_, other]| is_alike(other)).cloned()) {
+            let value = Term::apply(&term.op, std::slice::from_ref(&text));
+            if value.as_value().is_some() {
+                let (is_text, value) = (self.write(&operand.equals(&text)), self.write_as(term.sort, &value));
+                self.axiom(term, format!("(=> {is_text} (= {own} {value}))"));
+            }
         }
     }
 
