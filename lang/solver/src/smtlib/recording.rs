@@ -10,7 +10,6 @@ use super::fields;
 use super::script::{Script, Section, Status};
 use super::terms::Writer;
 use crate::smt::Solver;
-use crate::term::{Op, Term};
 
 /// For the whole process, since a diff asks its queries on two threads.
 static IS_RECORDING: AtomicBool = AtomicBool::new(false);
@@ -57,7 +56,7 @@ pub(crate) fn record_region(region: &Region, status: Status) {
     record(script, status);
 }
 
-/// The query that a solver has worked on.
+/// The query that a solver has worked on, without its lemmas: a wrong one would hide a wrong answer.
 pub(crate) fn record_terms(solver: &Solver, status: Status) {
     if !IS_RECORDING.load(Ordering::Relaxed) || solver.assertions().iter().all(|it| it.as_bool().is_some()) {
         return;
@@ -65,11 +64,6 @@ pub(crate) fn record_terms(solver: &Solver, status: Status) {
     let mut writer = Writer::new(solver.assertions());
     for (index, formula) in solver.assertions().iter().enumerate() {
         writer.assert(if index == 0 { Section::Goal } else { Section::Assumptions }, formula);
-    }
-    // What holds of a sum of any length takes induction, which SMT solvers do not do.
-    let has_sum = |lemma: &&Term| lemma.subterms(|_| true).iter().any(|term| matches!(term.op, Op::Sum(_)));
-    for lemma in solver.lemmas().filter(|_| status == Status::Unsatisfiable).filter(has_sum) {
-        writer.assert(Section::Lemmas, lemma);
     }
     record(writer.script, status);
 }

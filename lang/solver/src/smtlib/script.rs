@@ -32,7 +32,6 @@ pub(super) enum Section {
     Axioms,
     Goal,
     Assumptions,
-    Lemmas,
 }
 
 impl Section {
@@ -41,7 +40,6 @@ impl Section {
             Self::Axioms => "Axioms: what the functions above mean.",
             Self::Goal => "Goal.",
             Self::Assumptions => "Assumptions: the session began under this policy.",
-            Self::Lemmas => "Lemmas on sums: polc's own, taken on trust.",
         }
     }
 }
