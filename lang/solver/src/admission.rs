@@ -18,7 +18,7 @@ impl Model<'_> {
     pub(crate) fn admitted(&self, verb: Verb) -> Term {
         let view = self.view(verb, None);
         let is_admitted = self.at_most(&view, None, Effect::Ask).and(&Formula::of(&requests::well_formed(verb)));
-        // The parts of a request may ask for approvals of their own.
+        // The parts of a request may ask for approvals of their own, and the host may add parts to any request.
         let has_parts = match verb {
             Verb::Call => {
                 let tools = self.policy.tools.iter().filter(|tool| !tool.does.is_empty());
@@ -26,14 +26,16 @@ impl Model<'_> {
             }
             _ => Formula::Const(verb == Verb::Run),
         };
+        let has_parts =
+            term_of(&has_parts).or(&Term::some(Domain::Related(Relation::Part), &Term::this(), |_| Term::truth(true)));
         let is_asked_for = |approval: &Term| {
             let is_named = |approver: Approver| {
                 approval.attribute(Attribute::Name).equals(&Term::text(approver.name(self.policy)))
             };
             let asking = view.parts.iter().filter_map(|part| Some((part.rule(self.policy)?.approver?, &part.holds)));
-            let by_parts =
-                self.policy.rules.iter().filter(|_| has_parts != Formula::FALSE).filter_map(|rule| rule.approver);
-            let by_parts = Term::any(by_parts.map(is_named)).and(&term_of(&has_parts));
+            // A part is never a call.
+            let on_parts = self.policy.rules.iter().filter(|rule| rule.selector.verbs != [Verb::Call]);
+            let by_parts = Term::any(on_parts.filter_map(|rule| rule.approver).map(is_named)).and(&has_parts);
             Term::any(asking.map(|(approver, holds)| is_named(approver).and(&term_of(holds)))).or(&by_parts)
         };
         let has_other = Term::some(Domain::Related(Relation::Approval), &Term::this(), |it| is_asked_for(it).not());

@@ -3,6 +3,11 @@
 #![allow(clippy::unwrap_used, clippy::disallowed_methods)]
 
 mod alphabets;
+mod business_rules;
 mod checks;
 mod diff;
+#[path = "../../../../lang/tests/suite/random_sessions.rs"]
+mod random_sessions;
+mod small_sessions;
 mod support;
+mod verdicts;

@@ -19,6 +19,8 @@ mod refinement;
 mod relevancy;
 mod simplex;
 mod sums;
+#[cfg(test)]
+mod tests;
 mod texts;
 
 use std::cell::Cell;

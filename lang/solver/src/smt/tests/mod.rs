@@ -1,0 +1,110 @@
+//! The encoding and the solver on random conditions, judged by the reference evaluator on random sessions.
+
+#![allow(clippy::unwrap_used, clippy::disallowed_methods)]
+
+#[path = "../../../../tests/suite/random_expressions.rs"]
+mod random_expressions;
+#[path = "../../../../tests/suite/random_sessions.rs"]
+mod random_sessions;
+mod recording;
+
+use std::collections::BTreeMap;
+
+use polc_core::document::Location;
+use polc_core::policy::{Effect, Policy, Verb};
+
+use self::random_sessions::Dice;
+use self::recording::{Moment, moments};
+use super::{Budget, Solver};
+use crate::model::Model;
+use crate::term::{Features, Term};
+use crate::translation::term_of;
+
+/// Up to this many events, a recursive rule needs no more than its unfoldings.
+const MOST_EVENTS_OF_RECURSION: usize = 2;
+
+fn resolved(text: &str) -> Option<Policy> {
+    let mut files = BTreeMap::from([("p.pol".to_owned(), text.to_owned())]);
+    let root = Location { name: "p.pol".into(), identity: "p.pol".into() };
+    polc_core::resolve(&mut files, &root, &BTreeMap::new()).unwrap().policy
+}
+
+/// Tests policies with this many random statements: the same every time, unless `POLC_SEED` and `POLC_CASES` ask for others.
+fn for_random_policies(cases: u64, statements: usize, mut test: impl FnMut(&Policy, &mut Dice) -> Result<(), String>) {
+    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
+    let (seed, head) = (setting("POLC_SEED").unwrap_or(1), random_expressions::head());
+    assert!(resolved(&head).is_some());
+    let mut failures = Vec::new();
+    for case in 0..setting("POLC_CASES").unwrap_or(cases) {
+        let dice = &mut Dice(seed << 32 | case);
+        let mut text = String::new();
+        for number in 0..statements {
+            let candidates = std::iter::repeat_with(|| match dice.below(3) {
+                0 => random_sessions::statement(dice, number),
+                _ => random_expressions::statement(dice),
+            });
+            text += &candidates.take(100).find(|it| resolved(&format!("{head}{it}")).is_some()).unwrap();
+        }
+        let outcome = test(&resolved(&format!("{head}{text}")).unwrap(), dice);
+        failures.extend(outcome.err().map(|failure| format!("case {case}:\n{text}{failure}\n")));
+    }
+    failures.sort_by_key(String::len);
+    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures[..failures.len().min(12)].join("\n"));
+}
+
+/// Terms, each with the truth value that the evaluator gives it.
+fn judged(model: &Model, moment: &Moment) -> Vec<(&'static str, Term, bool)> {
+    let (view, effect) = (model.view(Verb::Call, None), moment.session.decide(&moment.request).effect);
+    let answers = [("allowed", Effect::Allow), ("admitted", Effect::Ask)];
+    let mut found = Vec::from(answers.map(|(what, it)| (what, term_of(&model.at_most(&view, None, it)), effect <= it)));
+    for rule in model.policy.rules.iter().filter(|rule| rule.condition.is_some()) {
+        let truth = model.guard(&rule.selector, rule.condition.as_ref(), Verb::Call, false);
+        let expected = moment.session.matches(&rule.selector, rule.condition.as_ref(), &moment.request);
+        found.push(("true", term_of(&truth.yes), expected == Some(true)));
+        found.push(("false", term_of(&truth.no), expected == Some(false)));
+    }
+    found
+}
+
+#[test]
+fn terms_have_the_values_that_the_evaluator_gives() {
+    let mut seen: BTreeMap<(&str, bool), usize> = BTreeMap::new();
+    for_random_policies(400, 1, |policy, dice| {
+        let model = Model::new(policy);
+        for moment in [3, 8, 1_000].into_iter().flat_map(|rarity| moments(policy, dice, 7, rarity)) {
+            for (what, term, expected) in judged(&model, &moment) {
+                if term.has_feature(Features::UNKNOWN) && moment.interpretation.this() > MOST_EVENTS_OF_RECURSION {
+                    continue;
+                }
+                if moment.interpretation.holds(&term, &Budget::new(u64::MAX)) != Ok(expected) {
+                    return Err(format!("`{what}` should be {expected} after\n{}", moment.written));
+                }
+                *seen.entry((what, expected)).or_default() += 1;
+            }
+        }
+        Ok(())
+    });
+    let count = |what, value| seen[&(what, value)];
+    let errors = count("true", false) - count("false", true);
+    assert!([count("true", true), count("false", true), errors].iter().all(|it| 10 * it > count("true", false)));
+}
+
+#[test]
+fn what_a_session_satisfies_is_never_called_unsatisfiable() {
+    for_random_policies(60, 4, |policy, dice| {
+        let (model, rarity) = (Model::new(policy), [4, 1_000][dice.below(2)]);
+        for moment in moments(policy, dice, 6, rarity).into_iter().step_by(3) {
+            let goal = Term::all(judged(&model, &moment).into_iter().map(|(_, term, value)| term.signed(value)));
+            let budget = Budget::new(1_000_000);
+            let mut solver = Solver::new(&goal, &budget);
+            loop {
+                match solver.next_candidate() {
+                    Ok(None) => return Err(format!("unsatisfiable, but it holds after\n{}", moment.written)),
+                    Ok(Some(candidate)) if candidate.is_excluded => {}
+                    _ => break,
+                }
+            }
+        }
+        Ok(())
+    });
+}
