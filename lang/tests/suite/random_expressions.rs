@@ -8,7 +8,6 @@ pub fn head() -> String {
     tools
         + r#"
 fact price("x", 1)  fact price("y", 2.5)  fact price("y", 3)
-let rates = {"x": 2, "y": 0}
 rule amount(Id, N) if called(_, _, A), Id = A.id, N = A.n
 rule each(Id, N) if called(_, "a", A), Id = A.id, N in A.ns
 rule each("z", N) if price(_, N)
@@ -43,7 +42,7 @@ const GRAMMAR: &[(&str, usize, &[&str])] = &[
         "(<number> + <number>)", "(<number> - <number>)", "(<number> * <number>)", "(<number> / <number>)",
         "(<number> & <number>)", "-(<number>)", "len(<text>)", "len(<numbers>)", "len(@.o)", "len(@)", "min(<numbers>)",
         "max(<numbers>)", "min(<number>, <number>)", "max(<number>, <number>)", "@.ns[<number>]", "@.o[<text>]",
-        "rates[<text>]", "[1, 2, 3][<number>]", "(<duration> / <duration>)", "<any>",
+        "[1, 2, 3][<number>]", "(<duration> / <duration>)", "<any>",
     ]),
     ("text", 6, &[
         "@.id", "@.s", "@.s", r#""x""#, r#""xy""#, "agent",
@@ -71,8 +70,8 @@ const GRAMMAR: &[(&str, usize, &[&str])] = &[
     ("test", 12, &[
         "<number> <order> <number>", "<number> <order> <number>", "<text> <order> <text>", "<time> <order> <time>",
         "<duration> <order> <duration>", "<number> <in> <numbers>", "<text> <in> <texts>", "<any> <equality> <any>",
-        "has @.o.x", r#"<text> like "x*""#, "<any> <equality> null", "<duration> <order> 0",
-        "<numbers> <equality> <numbers>", "<any> <order> <any>", r#"@.o <equality> {"x": 1}"#, "@.o == true",
+        "has @.o.x", r#"<text> like "x*""#, "<any> <equality> null", "<duration> <order> @.n",
+        "<numbers> <equality> <numbers>", "<any> <order> <any>", "@.o <equality> args.o", "@.o == true",
         "<any> <in> [1, null]", "null <in> <numbers>", "<duration> <in> <numbers>", "has @.o[<text>]",
         "not has @.ns[<number>]", "has @.s", r#"<text> matches "\\bx.?""#, r#"<text> like <text> + "*""#,
         r#"<text> under "/a""#, "<text> under <text>",
@@ -81,7 +80,7 @@ const GRAMMAR: &[(&str, usize, &[&str])] = &[
         "V# in <numbers>, V# <order> <number>", "not (V# in <texts>, V# <order> <text>)",
         "price(<text>, V#), V# <order> <number>", "not price(<text>, <number>)", "amount(<text>, <number>)",
         "not amount(_, null)", "same(<number>, _)", "later(<text>, <text>)", "total(<text>, V#), V# <order> <number>",
-        "total(_, V#), V# > 2", "newest(<text>, V#), V#.n <order> <number>",
+        "asked(K#), total(K#, V#), V# > 2", "newest(<text>, V#), V#.n <order> <number>",
         "<event>, <test>", "not (<event>, <test>)", "count { <event>, <test> } <order> <number>",
         "sum <number> { <event>, $.n != 1 } <order> <number>",
         "sum V# { <event>, V# = <number>, <test> } <order> <number>",
@@ -99,7 +98,7 @@ const GRAMMAR: &[(&str, usize, &[&str])] = &[
         "<choice> $.n by E# { <event>, <test> } <order> <number>",
         "<choice> $.id by K# { <event>, K# = <number> } <order> <text>",
         "<choice> $.n by T# { <event>, happened(E#, T#) } <order> <number>",
-        "C# = count { <event>, K# = $.id }, C# >= 2, K# <order> <text>",
+        "C# = max $.n { <event>, K# = $.id }, C# >= 2, K# <order> <text>",
     ]),
 ];
 

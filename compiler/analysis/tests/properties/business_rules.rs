@@ -23,7 +23,7 @@ const ON_HISTORY: &[&str] = &[
     r#"sum A#.n { called(_, "note", A#) } ~ K"#,
     r#"max A#.n { called(_, "pay", A#) } ~ K"#,
     r#"not (called(_, "pay", A#), A#.n ~ K)"#,
-    r#"not (paid(_, S#), S# ~ K)"#,
+    r#"not (called(_, "pay", B#), paid(B#.id, S#), S# ~ K)"#,
     r#"returned(_, "get", _, R#), R#.n ~ K"#,
     r#"first R#.n by E# { seen(_, E#, R#) } ~ K"#,
     r#"not failed(_, "TOOL", _, _)"#,
@@ -105,7 +105,7 @@ const NUMBERS: &[&str] = &["0", "1", "2", "3"];
 const TOOLS: &[&str] = &["get", "pay", "pay", "note", "save"];
 
 fn filled(dice: &mut Dice, template: &str) -> String {
-    let mut text = template.replace('#', &dice.below(1_000).to_string());
+    let mut text = template.replace('#', &dice.below(1_000_000).to_string());
     for (hole, choices) in [("TOOL", TOOLS), ("~", COMPARISONS), ("K", NUMBERS)] {
         while text.contains(hole) {
             text = text.replacen(hole, dice.pick(choices), 1);

@@ -1,6 +1,7 @@
 //! Verdicts on assertions and on edits, held to brute force over small sessions with history, errors and approvals.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use polc_analysis::checks::{self, Finding, Step};
 use polc_analysis::diff::{self, Category, Verdict, Version};
@@ -37,7 +38,8 @@ fn for_each_case(cases: u32, expected: &[&str], case: impl Fn(&mut Dice, &mut St
         (runner.config().cases, BTreeMap::<String, Vec<String>>::new(), Vec::new());
     for _ in 0..cases {
         let (mut dice, mut subject) = (Dice(proptest::prelude::Rng::next_u64(runner.rng())), String::new());
-        match case(&mut dice, &mut subject) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| case(&mut dice, &mut subject)));
+        match outcome.unwrap_or_else(|_| Err("it panics".to_owned())) {
             Ok(verdict) => verdicts.entry(verdict).or_default().push(subject),
             Err(failure) => failures.push(format!("{subject}\n{failure}")),
         }

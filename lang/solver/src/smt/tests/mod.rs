@@ -9,6 +9,7 @@ mod random_sessions;
 mod recording;
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use polc_core::document::Location;
 use polc_core::policy::{Effect, Policy, Verb};
@@ -45,11 +46,12 @@ fn for_random_policies(cases: u64, statements: usize, mut test: impl FnMut(&Poli
             });
             text += &candidates.take(100).find(|it| resolved(&format!("{head}{it}")).is_some()).unwrap();
         }
-        let outcome = test(&resolved(&format!("{head}{text}")).unwrap(), dice);
+        let outcome = catch_unwind(AssertUnwindSafe(|| test(&resolved(&format!("{head}{text}")).unwrap(), dice)));
+        let outcome = outcome.unwrap_or_else(|_| Err("it panics".to_owned()));
         failures.extend(outcome.err().map(|failure| format!("case {case}:\n{text}{failure}\n")));
     }
     failures.sort_by_key(String::len);
-    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures[..failures.len().min(12)].join("\n"));
+    assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures[..failures.len().min(30)].join("\n"));
 }
 
 /// Terms, each with the truth value that the evaluator gives it.
