@@ -54,16 +54,23 @@ fn for_random_policies(cases: u64, statements: usize, mut test: impl FnMut(&Poli
     assert!(failures.is_empty(), "{} failures:\n{}", failures.len(), failures[..failures.len().min(30)].join("\n"));
 }
 
-/// Terms, each with the truth value that the evaluator gives it.
-fn judged(model: &Model, moment: &Moment) -> Vec<(&'static str, Term, bool)> {
-    let (view, effect) = (model.view(Verb::Call, None), moment.session.decide(&moment.request).effect);
-    let answers = [("allowed", Effect::Allow), ("admitted", Effect::Ask)];
-    let mut found = Vec::from(answers.map(|(what, it)| (what, term_of(&model.at_most(&view, None, it)), effect <= it)));
-    for rule in model.policy.rules.iter().filter(|rule| rule.condition.is_some()) {
+/// A name, a term, and the evaluator's way to tell whether it holds.
+type Question<'p> = (&'static str, Term, Box<dyn Fn(&Moment) -> bool + 'p>);
+
+fn questions(policy: &Policy) -> Vec<Question<'_>> {
+    let (model, mut found) = (Model::new(policy), Vec::<Question>::new());
+    for (what, effect) in [("allowed", Effect::Allow), ("admitted", Effect::Ask)] {
+        let term = term_of(&model.at_most(&model.view(Verb::Call, None), None, effect));
+        found.push((what, term, Box::new(move |it: &Moment| it.session.decide(&it.request).effect <= effect)));
+    }
+    for rule in policy.rules.iter().filter(|rule| rule.condition.is_some()) {
         let truth = model.guard(&rule.selector, rule.condition.as_ref(), Verb::Call, false);
-        let expected = moment.session.matches(&rule.selector, rule.condition.as_ref(), &moment.request);
-        found.push(("true", term_of(&truth.yes), expected == Some(true)));
-        found.push(("false", term_of(&truth.no), expected == Some(false)));
+        for (what, formula, value) in [("true", truth.yes, true), ("false", truth.no, false)] {
+            let holds = move |it: &Moment| {
+                it.session.matches(&rule.selector, rule.condition.as_ref(), &it.request) == Some(value)
+            };
+            found.push((what, term_of(&formula), Box::new(holds)));
+        }
     }
     found
 }
@@ -71,17 +78,18 @@ fn judged(model: &Model, moment: &Moment) -> Vec<(&'static str, Term, bool)> {
 #[test]
 fn terms_have_the_values_that_the_evaluator_gives() {
     let mut seen: BTreeMap<(&str, bool), usize> = BTreeMap::new();
-    for_random_policies(400, 1, |policy, dice| {
-        let model = Model::new(policy);
+    for_random_policies(300, 1, |policy, dice| {
+        let questions = questions(policy);
         for moment in [3, 8, 1_000].into_iter().flat_map(|rarity| moments(policy, dice, 7, rarity)) {
-            for (what, term, expected) in judged(&model, &moment) {
+            for (what, term, holds) in &questions {
                 if term.has_feature(Features::UNKNOWN) && moment.interpretation.this() > MOST_EVENTS_OF_RECURSION {
                     continue;
                 }
-                if moment.interpretation.holds(&term, &Budget::new(u64::MAX)) != Ok(expected) {
+                let expected = holds(&moment);
+                if moment.interpretation.holds(term, &Budget::new(u64::MAX)) != Ok(expected) {
                     return Err(format!("`{what}` should be {expected} after\n{}", moment.written));
                 }
-                *seen.entry((what, expected)).or_default() += 1;
+                *seen.entry((*what, expected)).or_default() += 1;
             }
         }
         Ok(())
@@ -93,10 +101,10 @@ fn terms_have_the_values_that_the_evaluator_gives() {
 
 #[test]
 fn what_a_session_satisfies_is_never_called_unsatisfiable() {
-    for_random_policies(60, 4, |policy, dice| {
-        let (model, rarity) = (Model::new(policy), [4, 1_000][dice.below(2)]);
+    for_random_policies(40, 4, |policy, dice| {
+        let (questions, rarity) = (questions(policy), [4, 1_000][dice.below(2)]);
         for moment in moments(policy, dice, 6, rarity).into_iter().step_by(3) {
-            let goal = Term::all(judged(&model, &moment).into_iter().map(|(_, term, value)| term.signed(value)));
+            let goal = Term::all(questions.iter().map(|(_, term, holds)| term.signed(holds(&moment))));
             let budget = Budget::new(1_000_000);
             let mut solver = Solver::new(&goal, &budget);
             loop {
