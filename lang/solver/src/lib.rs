@@ -31,6 +31,7 @@ mod shrink;
 mod smt;
 mod term;
 mod translation;
+mod unapproved;
 mod view;
 mod witness;
 

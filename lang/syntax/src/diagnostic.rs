@@ -50,6 +50,7 @@ crate::words! {
         ExecWithoutRead = "exec-without-read",
         NearMiss = "near-miss",
         RepeatedItem = "repeated-item",
+        BudgetOverrun = "budget-overrun",
         UnboundedRule = "unbounded-rule",
         Unused = "unused",
     }

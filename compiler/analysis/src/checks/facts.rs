@@ -81,6 +81,21 @@ pub enum FlowFix {
     },
 }
 
+/// Why a budget does not hold. An `amount` or a key is the name of an argument, such as `payment.amount`.
+pub enum BudgetOverrun {
+    /// `amount` is `None` if the summand is more than one argument.
+    NegativeAmount {
+        amount: Option<String>,
+    },
+    CallsInFlight,
+    /// `tool` is `None` if the rule names its tools by a glob.
+    LookupPaysTwice {
+        tool: Option<String>,
+        amount: String,
+        keys: Vec<String>,
+    },
+}
+
 pub enum DangerousPrivilege {
     Root,
     Syscalls(Vec<&'static str>),

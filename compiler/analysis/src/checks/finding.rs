@@ -50,6 +50,7 @@ macro_rules! finding_kinds {
 finding_kinds! {
     ApprovalBypass,
     AssertionFailed,
+    BudgetOverrun,
     DangerousPrivilege,
     DeadAllow,
     DeadAsk,

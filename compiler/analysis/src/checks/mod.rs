@@ -2,6 +2,7 @@
 
 mod approval_bypass;
 mod assertion_failed;
+mod budget_overrun;
 mod checker;
 mod dangerous_privilege;
 mod dead_allow;
@@ -66,6 +67,7 @@ const CHECKS: &[Check] = &[
     (Code::ExecWithoutRead, exec_without_read::run),
     (Code::NearMiss, near_miss::run),
     (Code::RepeatedItem, repeated_item::run),
+    (Code::BudgetOverrun, budget_overrun::run),
     (Code::UnboundedRule, unbounded_rule::run),
     (Code::Unused, unused::run),
 ];

@@ -13,17 +13,19 @@ use crate::diff::{Baseline, summary};
 pub(crate) const PAGE: Page = Page {
     code: Code::AssertionFailed,
     finds: "an assertion with a counterexample",
-    about: r#"Each assertion is proved for every request and every history, or refuted by a request that the evaluator has replayed.
+    about: r#"Each assertion is proved for every request and every session that [began under the policy](../analysis.md#what-a-proof-assumes), or refuted by a request that the evaluator has replayed.
 
 | Assertion | Holds if |
 |---|---|
 | `never SELECTOR [GUARD]` | every such request is denied |
 | `gated SELECTOR [GUARD]` | none is allowed without approval |
 | `always SELECTOR [GUARD]` | each is allowed without approval. Calls that do not fit their declaration are left aside; a `limit` on requests counts against it, and one on bytes does not |
+| `possible SELECTOR [GUARD]` | some session ends with such a request, which is allowed or can be approved. A failure has no request to show |
+| `invariant CONDITION` | the [condition on history](../language.md#assertions) holds throughout every session. A failure shows the last request, the `given` steps before it, and any result or time after it |
 | `never flow A to B` | every [path](../graph.md#flow) from a request labelled A to one labelled B has an approval or a taint rule on it |
 | `within "FILE"` | no request gets a looser answer than that policy gives it, and approvals, limits and `sandbox` settings are as strict as its own. Where it asks without `by`, any approval will do. Tasks and tools are matched by name, and what would [record a session differently](../review.md#what-counts-as-looser) is `unproved` |
 
-At the top level, `always` speaks of the top-level scope and the others of every scope. In a block they speak of that block.
+At the top level, `always` speaks of the top-level scope, `possible` of some scope and the others of every scope. In a block they speak of that block.
 `never` and `gated` also cover the requests for which their guard is an error. A flow takes a tool to make the requests that
 its block grants, and those that it `does`.
 

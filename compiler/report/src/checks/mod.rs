@@ -2,6 +2,7 @@
 
 mod approval_bypass;
 mod assertion_failed;
+mod budget_overrun;
 mod context;
 mod dangerous_privilege;
 mod dead_allow;
@@ -63,6 +64,7 @@ pub const PAGES: &[Page] = &[
     exec_without_read::PAGE,
     near_miss::PAGE,
     repeated_item::PAGE,
+    budget_overrun::PAGE,
     ineffective::PAGE,
     unbounded_rule::PAGE,
     unused::PAGE,
@@ -92,6 +94,7 @@ fn describe(context: Context) -> Diagnostic {
     let mut diagnostic = match &finding.kind {
         FindingKind::ApprovalBypass(facts) => approval_bypass::describe(facts, context),
         FindingKind::AssertionFailed(facts) => assertion_failed::describe(facts, context),
+        FindingKind::BudgetOverrun(facts) => budget_overrun::describe(facts, context),
         FindingKind::DangerousPrivilege(facts) => dangerous_privilege::describe(facts, context),
         FindingKind::DeadAllow(facts) => dead_allow::describe(facts, context),
         FindingKind::DeadAsk(facts) => dead_ask::describe(facts, context),
