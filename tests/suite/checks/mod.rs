@@ -1,10 +1,12 @@
 //! `polc check` and `polc graph`.
 
+mod budgets;
 mod corpus;
 mod directories;
 mod flow;
 mod graph;
 mod reports;
+mod sessions;
 mod tables;
 mod unmodelled;
 

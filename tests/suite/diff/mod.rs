@@ -1,6 +1,7 @@
 //! `polc diff`.
 
 mod agents;
+mod assertions;
 mod corpus;
 mod formats;
 mod git;
