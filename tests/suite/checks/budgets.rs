@@ -111,6 +111,8 @@ fn one_lookup_pays_twice() {
         &format!("allow call refund  {WITHIN_TOTAL}"),
         r#"allow call refund if returned(_, "get_order", A, O), A.id == args.order, O.total >= args.amount"#,
         "allow call refund  deny call refund if order(args.order, O), args.amount > O.total - O.refunded",
+        "allow call refund if order(args.order, O), O.total == args.amount",
+        "allow call refund if order(args.order, O), O.total - args.amount >= 0",
         "rule covers(Id, X) if order(Id, O), X <= O.total  allow call refund if covers(args.order, args.amount)",
         r#"allow call refund if B = latest R.balance by E { returned(E, "get_order", _, R) }, args.amount <= B"#,
     ] {
@@ -162,6 +164,7 @@ fn what_is_no_budget() {
         "allow call refund if args.amount <= 100",
         "allow call refund if order(args.order, O), args.amount <= O.max_refund",
         "allow call refund if order(args.order, O), args.amount >= O.total",
+        "allow call refund if order(args.order, O), args.order == O.id",
         "tool page(id: string, number: int)  allow call page if order(args.id, O), args.number <= O.total",
         "tool set_price(id: string, amount: number)  allow call set_price if order(args.id, O), args.amount <= O.total",
         "tool pay(amounts: [number])  allow call pay if sum X { X in args.amounts } <= 100",
@@ -169,7 +172,7 @@ fn what_is_no_budget() {
         r#"allow call refund if count { returned(_, "refund", _, R), R.status == "error" } < 3"#,
         r#"allow call refund, review  deny call refund unless count { returned(_, "review", _, _) } >= 2"#,
         &format!("allow call refund if After = args.amount + {CALLED}, After <= 100, After >= -100"),
-        &format!("allow call refund with approval if args.amount + {CALLED} <= 100"),
+        &format!("allow call refund if args.amount + {CALLED} <= 100 with approval"),
     ] {
         expect(rules, &[]);
     }

@@ -16,7 +16,7 @@ pub(crate) const PAGE: Page = Page {
 |---|---|---|
 | A negative amount buys budget | `args.amount + sum A.amount { called(_, "refund", A) } > 1000` lets -1 and then 1001 through | Deny the call if `args.amount <= 0` |
 | Calls in flight are not counted | With `returned` for `called`, an agent makes many calls before the first has a result | Count `called`. To give a failed call's share back, subtract the same total over `failed` |
-| One lookup pays twice | `args.amount <= O.total` lets the whole total through again and again | Add the earlier amounts for that key, or deny a second call |
+| One lookup pays twice | `args.amount <= O.total`, or `==`, lets the whole total through again and again | Add the earlier amounts for that key, or deny a second call |
 
 Each finding comes with a session that overspends, and in which none of the spending needs approval. A search that ends undecided
 reports nothing, so to be sure of a budget, state it as an [`assert invariant`](../language.md#assertions).

@@ -1,4 +1,4 @@
-//! The inequalities of a guard, each turned so that it is an upper bound on what a call may do.
+//! The comparisons of a guard, each turned so that it is an upper bound on what a call may do.
 
 use polc_core::policy::{Aggregator, Comparison, Condition, Effect, Expr, Literal, LiteralKind, Rule};
 use polc_syntax::value::{Number, Value};
@@ -38,10 +38,10 @@ impl<'c> Guard<'c> {
                     let is_left_bounded = match comparison {
                         Comparison::Less | Comparison::AtMost => permits,
                         Comparison::Greater | Comparison::AtLeast => !permits,
-                        // A count that must be zero is at most zero.
-                        _ if (*comparison == Comparison::Equal) == permits && is_zero(right) && self.is_count(left) => {
-                            true
-                        }
+                        _ if (*comparison == Comparison::Equal) != permits => continue,
+                        // An argument that must equal something is at most that, and so is a count that must be zero.
+                        _ if self.is_argument(left) || is_zero(right) && self.is_count(left) => true,
+                        _ if self.is_argument(right) || is_zero(left) && self.is_count(right) => false,
                         _ => continue,
                     };
                     let sign = if is_left_bounded { Number::ONE } else { -&Number::ONE };
@@ -52,6 +52,10 @@ impl<'c> Guard<'c> {
                 _ => {}
             }
         }
+    }
+
+    fn is_argument(&self, expr: &'c Expr) -> bool {
+        matches!(self.definitions.operands(expr)[..], [Operand { source: Source::Request, .. }])
     }
 
     fn is_count(&self, expr: &'c Expr) -> bool {

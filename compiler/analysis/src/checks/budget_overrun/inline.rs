@@ -2,9 +2,7 @@
 
 use std::collections::HashMap;
 
-use polc_core::policy::{
-    Clause, Comparison, Condition, Expr, Literal, LiteralKind, RelationId, RelationRef, Relations, Variable,
-};
+use polc_core::policy::{Clause, Condition, Expr, Literal, LiteralKind, RelationId, RelationRef, Relations, Variable};
 use polc_syntax::source::Span;
 
 use super::rewrite::{rename, replaced};
@@ -25,7 +23,7 @@ impl<'a> Inliner<'a> {
         Self { relations, compares: HashMap::new(), variable_count: 0, clauses_left: 0 }
     }
 
-    /// The condition with its helper rules inlined. `None` if it has no total and no inequality.
+    /// The condition with its helper rules inlined. `None` if it has no total, and compares only fields with constants.
     pub fn if_it_compares(&mut self, condition: &Condition) -> Option<Condition> {
         self.compares(&condition.literals).then(|| {
             (self.variable_count, self.clauses_left) = (condition.variable_count, MOST_CLAUSES);
@@ -36,7 +34,8 @@ impl<'a> Inliner<'a> {
 
     fn compares(&mut self, literals: &[Literal]) -> bool {
         literals.iter().any(|literal| match &literal.kind {
-            LiteralKind::Compare(_, comparison, _) => !matches!(comparison, Comparison::Equal | Comparison::NotEqual),
+            LiteralKind::Compare(Expr::Index(..), _, Expr::Constant(_)) => false,
+            LiteralKind::Compare(..) => true,
             LiteralKind::Aggregate(aggregate) => aggregate.aggregator.is_total(),
             LiteralKind::Relation(RelationRef::Defined(id), _) => self.compares.get(id).copied().unwrap_or_else(|| {
                 let relation = &self.relations[*id];
