@@ -32,6 +32,7 @@ mod smt;
 mod smtlib;
 mod term;
 mod translation;
+mod unapproved;
 mod view;
 mod witness;
 
