@@ -9,8 +9,6 @@ use polc_core::policy::{
 };
 use polc_syntax::source::Span;
 
-use crate::predicate::{Formula, Predicate};
-
 /// What a search could not get past, from the least to the most telling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Obstacle {
@@ -39,7 +37,7 @@ pub struct Culprit {
 
 /// A condition's first literal of each obstacle. It is no part of a formula's meaning, so all compare as equal.
 #[derive(Clone, Default)]
-pub struct Suspects(Option<Rc<[Culprit]>>);
+pub struct Suspects(pub(crate) Option<Rc<[Culprit]>>);
 
 impl PartialEq for Suspects {
     fn eq(&self, _: &Self) -> bool {
@@ -104,14 +102,4 @@ fn obstacle_in(policy: &Policy, literal: &Literal) -> Obstacle {
         _ => Obstacle::Test,
     };
     literal.expressions().into_iter().map(within).fold(own, Obstacle::max)
-}
-
-/// The first literal of the formula's conditions with this obstacle, or else with the greatest one below it.
-pub(crate) fn culprit(formula: &Formula, obstacle: Obstacle) -> Option<Culprit> {
-    let suspects = formula.atoms().into_iter().filter_map(|atom| match atom {
-        Predicate::Condition(_, Suspects(suspects)) => suspects.as_deref(),
-        _ => None,
-    });
-    let rank = |it: &&Culprit| (it.obstacle > obstacle, std::cmp::Reverse(it.obstacle));
-    suspects.flatten().min_by_key(rank).copied()
 }

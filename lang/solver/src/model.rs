@@ -14,9 +14,9 @@ use polc_core::region::Region;
 use polc_syntax::source::Origin;
 use polc_syntax::text::Word;
 
-use super::encode::Calls;
 use super::launching::launches;
 use super::predicate::{Formula, Truth};
+use super::rows::Calls;
 use super::term::{Optionals, Term};
 use super::view::{Part, Source, View};
 

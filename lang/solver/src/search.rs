@@ -6,12 +6,12 @@ use polc_core::region::{Field, OverBudget, Region};
 use polc_core::request::Request;
 
 use crate::assumptions::at_the_start;
-use crate::blame::{self, Culprit, Obstacle};
+use crate::blame::{Culprit, Obstacle, Suspects};
 use crate::model::Model;
 use crate::predicate::{Formula, Predicate, Quantified};
-use crate::smt::{Budget, Interpretation, Repetition, Solver};
+use crate::smt::{Budget, Interpretation, Solver};
 use crate::smtlib::{self, Status};
-use crate::term::{Features, Set, Term};
+use crate::term::{Attribute, Features, Set, Term};
 use crate::translation::term_of;
 use crate::witness::{Given, Witness};
 use crate::{regions, requests, shrink};
@@ -25,7 +25,9 @@ const STEPS_OF_POSSIBILITY: u64 = 20_000_000;
 /// After this many candidates, a formula on history is taken to be possible.
 const MOST_CANDIDATES_OF_POSSIBILITY: usize = 24;
 /// No session repeats an event more often than this.
-const MOST_COPIES: usize = 2_000;
+const MOST_COPIES: u64 = 2_000;
+/// The seconds between repeated events that takes each out of the usual windows of time.
+const LONG_PAUSE: u32 = 32 * 24 * 3_600;
 
 /// A caller that has reasons of its own to leave a question open gives its own type for `R`.
 pub enum SearchResult<R = UnprovedReason, W = Witness> {
@@ -61,7 +63,7 @@ pub(crate) struct Undecided {
 
 impl Undecided {
     pub fn reason(&self, formula: &Formula) -> UnprovedReason {
-        match blame::culprit(formula, self.obstacle) {
+        match culprit(formula, self.obstacle) {
             Some(culprit) if self.is_over_budget || culprit.obstacle > Obstacle::Test => {
                 UnprovedReason::Literal(culprit)
             }
@@ -69,6 +71,16 @@ impl Undecided {
             _ => UnprovedReason::TooManyCandidates,
         }
     }
+}
+
+/// The first literal of the formula's conditions with this obstacle, or else with the greatest one below it.
+fn culprit(formula: &Formula, obstacle: Obstacle) -> Option<Culprit> {
+    let suspects = formula.atoms().into_iter().filter_map(|atom| match atom {
+        Predicate::Condition(_, Suspects(suspects)) => suspects.as_deref(),
+        _ => None,
+    });
+    let rank = |it: &&Culprit| (it.obstacle > obstacle, std::cmp::Reverse(it.obstacle));
+    suspects.flatten().min_by_key(rank).copied()
 }
 
 /// Turns an interpretation and the steps before its request into what the caller looks for, if the evaluator confirms it.
@@ -201,32 +213,33 @@ impl Model<'_> {
             }
             let mut is_admitted = true;
             for assumption in self.assumptions(interpretation, goal) {
-                if !interpretation.holds(&assumption, budget)? {
+                let is_broken = !interpretation.holds(&assumption, budget)?;
+                if is_broken || candidate.repetitions.is_some() && assumption.has_feature(Features::SUM) {
                     trace!("  broken {assumption:.5?}");
-                    is_admitted = false;
+                    is_admitted &= !is_broken;
                     is_excluded |= solver.assert(&assumption);
                 }
             }
             let is_model = is_admitted && interpretation.holds(goal, budget)?;
-            let repetitions =
-                candidate.repetitions.iter().filter(|it| is_admitted && it.copies <= MOST_COPIES).map(|it| Some(*it));
-            for repetition in (is_model || !is_excluded).then_some(None).into_iter().chain(repetitions) {
-                let Some(given) = interpretation.history(self.policy, repetition) else { continue };
-                if let Some(Repetition { copies, .. }) = repetition {
-                    // A long session waits until the search has had some time to find a short one.
-                    let cost = 20 * given.len().pow(2);
-                    if cost as u64 > 2_000_000 + 4 * (STEPS_OF_WITNESS - budget.left())
-                        || !tried.insert((copies, format!("{:?}", given.last()), interpretation.this()))
-                    {
-                        continue;
-                    }
+            let mut histories =
+                Vec::from_iter((is_model || !is_excluded).then(|| interpretation.history(self.policy, None)));
+            for repetition in candidate.repetitions.iter().flatten().filter(|_| is_admitted) {
+                // A long session waits until the search has had some time to find a short one.
+                let spent = STEPS_OF_WITNESS - budget.left();
+                let most = if repetition.is_weighted { 3 + spent / 100_000 } else { (100_000 + spent / 5).isqrt() };
+                let request =
+                    [Attribute::Name, Attribute::Arguments].map(|it| interpretation.attribute(repetition.event, it));
+                if repetition.copies as u64 <= most.min(MOST_COPIES)
+                    && tried.insert((*repetition, request, interpretation.this()))
+                {
+                    let pauses = [0].into_iter().chain(goal.has_feature(Features::CLOCK).then_some(LONG_PAUSE));
+                    histories
+                        .extend(pauses.map(|pause| interpretation.history(self.policy, Some((*repetition, pause)))));
                 }
+            }
+            for given in histories.into_iter().flatten() {
                 budget.spend(2_000 + 10 * given.len().pow(2))?;
-                trace!(
-                    "  replay {:?} {:?}",
-                    given.iter().take(12).map(|it| it.to_string()).collect::<Vec<_>>(),
-                    interpretation.attribute(interpretation.this(), crate::term::Attribute::Arguments).to_string()
-                );
+                trace!("  replay {:?}", given.iter().take(12).map(|it| it.to_string()).collect::<Vec<_>>());
                 if let Some(found) = replay(interpretation, given) {
                     return Ok(Some(found));
                 }

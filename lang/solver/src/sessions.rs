@@ -20,6 +20,10 @@ fn keys(object: &Value) -> Vec<String> {
     if let Value::Object(fields) = object { fields.keys().cloned().collect() } else { Vec::new() }
 }
 
+fn delayed(time: Value, delay: Decimal) -> Option<Given> {
+    if let Value::Time(time) = time { time.checked_add(delay).map(Given::Time) } else { None }
+}
+
 impl Interpretation {
     pub(crate) fn text(&self, event: usize, attribute: Attribute) -> String {
         as_text(&self.attribute(event, attribute))
@@ -55,14 +59,14 @@ impl Interpretation {
     }
 
     /// The steps that set the context of an event, where it is not that of the event before.
-    fn context(&self, event: usize) -> Vec<Given> {
+    fn context(&self, event: usize, delay: Decimal) -> Vec<Given> {
         let changed = |attribute, first: Value| {
             let before = event.checked_sub(1).map_or(first, |it| self.attribute(it, attribute));
             Some(self.attribute(event, attribute)).filter(|now| *now != before)
         };
         let agent = changed(Attribute::Agent, Value::text("agent")).map(|agent| Given::Agent(as_text(&agent)));
         let time = changed(Attribute::Time, Value::Time(Decimal::ZERO));
-        let time = time.and_then(|it| if let Value::Time(time) = it { Some(Given::Time(time)) } else { None });
+        let time = time.and_then(|time| delayed(time, delay));
         let roles = keys(&self.attribute(event, Attribute::Roles)).into_iter().map(Given::Role);
         agent.into_iter().chain(time).chain(roles).collect()
     }
@@ -100,21 +104,26 @@ impl Interpretation {
         Some(keys(&self.attribute(event, Attribute::Labels)).into_iter().map(Given::Label).chain([step]).collect())
     }
 
-    /// The steps before the request, up to and with its context.
-    pub(crate) fn history(&self, policy: &Policy, repetition: Option<Repetition>) -> Option<Vec<Given>> {
-        let mut given = Vec::new();
+    /// The steps before the request, up to and with its context. A repetition comes with the seconds between its copies.
+    pub(crate) fn history(&self, policy: &Policy, repetition: Option<(Repetition, u32)>) -> Option<Vec<Given>> {
+        let (mut given, mut delay) = (Vec::new(), Decimal::ZERO);
         for event in 0..self.this() {
             let own = self.steps(event, policy)?;
-            given.extend(self.context(event).into_iter().chain(own.iter().cloned()));
-            if let Some(Repetition { copies, .. }) = repetition.filter(|it| it.event == event) {
-                let call = match (own.last(), self.attribute(event, Attribute::Call)) {
-                    (Some(Given::Result(..)), Value::Event(call)) => self.steps(call, policy)?,
-                    _ => Vec::new(),
-                };
-                given.extend(std::iter::repeat_n([call, own].concat(), copies).flatten());
+            given.extend(self.context(event, delay).into_iter().chain(own.iter().cloned()));
+            let Some((Repetition { copies, .. }, pause)) = repetition.filter(|(it, _)| it.event == event) else {
+                continue;
+            };
+            let call = match (own.last(), self.attribute(event, Attribute::Call)) {
+                (Some(Given::Result(..)), Value::Event(call)) => self.steps(call, policy)?,
+                _ => Vec::new(),
+            };
+            for _ in 0..copies {
+                delay += Decimal::from(pause);
+                given.extend(delayed(self.attribute(event, Attribute::Time), delay).filter(|_| pause > 0));
+                given.extend(call.iter().chain(&own).cloned());
             }
         }
-        given.extend(self.context(self.this()));
+        given.extend(self.context(self.this(), delay));
         Some(given)
     }
 

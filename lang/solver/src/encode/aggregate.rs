@@ -3,9 +3,9 @@
 use polc_core::policy::{Aggregate, Aggregator, Expr};
 use polc_syntax::value::Number;
 
-use super::comparison::order;
-use super::row::{Row, merged_rows};
 use super::{Encoder, Rows};
+use crate::ordering::order;
+use crate::rows::{Row, merged_rows};
 use crate::term::{Domain, Kinds, Op, Term};
 
 /// Rows are compared in pairs to tell which are distinct.

@@ -3,32 +3,11 @@
 use polc_core::policy::{Comparison, Expr, TextPattern, TextTest, Verb};
 use polc_syntax::value::Value;
 
-use super::expression::{beside, index};
-use super::{Computed, Encoder};
+use super::Encoder;
+use super::expression::{Computed, index};
+use crate::ordering::{equal, order};
 use crate::predicate::Truth;
 use crate::term::{Kinds, Reading, Term, Test};
-
-/// Values of two kinds are neither equal nor unequal.
-pub(super) fn equal(left: &Term, right: &Term) -> Truth<Term> {
-    let (left, right) = (beside(left, right), beside(right, left));
-    let is_equal = left.equals(&right);
-    Truth { no: left.has_kind_of(&right).without(&is_equal), yes: is_equal }
-}
-
-/// Whether the left value is less than the right one.
-pub(crate) fn order(left: &Term, right: &Term) -> Truth<Term> {
-    let (a, b) = (beside(left, right), beside(right, left));
-    let are = |kinds: Kinds| Term::any(kinds.each().map(|kind| a.is(kind).and(&b.is(kind))));
-    let tests: [(Kinds, &dyn Fn() -> Term); 3] = [
-        (Kinds::QUANTITY, &|| left.magnitude().below(&right.magnitude())),
-        (Kinds::TEXT, &|| left.sorts_before(right)),
-        (Kinds::EVENT, &|| left.before(right)),
-    ];
-    let cases = tests.into_iter().map(|(kinds, is_less)| (are(kinds), is_less)).filter(|(are, _)| !are.is_false());
-    let (yes, no): (Vec<_>, Vec<_>) =
-        cases.map(|(are, is_less)| (are.and(&is_less()), are.without(&is_less()))).unzip();
-    Truth { yes: Term::any(yes), no: Term::any(no) }
-}
 
 fn is_null(expr: &Expr) -> bool {
     matches!(expr, Expr::Constant(Value::Null))

@@ -3,10 +3,10 @@
 use polc_core::eval::operations;
 use polc_core::policy::{Arithmetic, Conversion, Expr, Function, Input};
 use polc_syntax::text::Word;
-use polc_syntax::value::{Decimal, Kind, Number, Value};
+use polc_syntax::value::{Kind, Number, Value};
 
 use super::Encoder;
-use super::comparison::order;
+use crate::ordering::{beside, order};
 use crate::term::{Attribute, Binder, Domain, Kinds, Op, Sort, Term, Test};
 
 pub(crate) struct Computed {
@@ -114,15 +114,6 @@ pub(super) fn index(base: &Term, key: &Term) -> Computed {
         (key.is(Kinds::NUMBER), Computed { value: base.item(&position), is_defined })
     });
     Computed::by_cases([field].into_iter().chain(item))
-}
-
-/// The number 0 counts as a duration when the other operand is a time or a duration.
-pub(super) fn beside(value: &Term, other: &Term) -> Term {
-    if !value.may_be(Kinds::NUMBER) || !other.may_be(Kinds::TIME | Kinds::DURATION) {
-        return value.clone();
-    }
-    let is_zero = value.is(Kinds::NUMBER).and(&value.magnitude().same_as(&Term::zero()));
-    is_zero.and(&other.is(Kinds::TIME | Kinds::DURATION)).select(&Term::constant(Value::Duration(Decimal::ZERO)), value)
 }
 
 fn binary(left: &Term, operator: Arithmetic, right: &Term) -> Computed {

@@ -2,8 +2,8 @@
 
 use polc_core::policy::{Builtin, Verb};
 
-use super::row::Row;
 use super::{Encoder, Rows};
+use crate::rows::Row;
 use crate::term::{Attribute, Binder, Domain, EventType, Relation, Term};
 
 impl Encoder<'_, '_> {

@@ -7,18 +7,16 @@ mod expression;
 mod fingerprint;
 mod history;
 mod relations;
-mod row;
 
 use std::rc::Rc;
 
-use polc_core::policy::{Comparison, Condition, Expr, Literal, LiteralKind, RelationId, Variable};
+use polc_core::policy::{Comparison, Condition, Expr, Literal, LiteralKind, Variable};
 
-pub(crate) use self::comparison::order;
 pub(crate) use self::expression::Computed;
-use self::row::{Row, merged};
 use crate::model::Model;
 use crate::predicate::Truth;
-use crate::term::{Map, Optionals, Set, Sort, Term};
+use crate::rows::{Call, Row, merged, merged_rows};
+use crate::term::{Optionals, Set, Sort, Term};
 
 /// A condition that makes more rows than this, with those of its helper rules, is left uninterpreted.
 const MOST_ROWS: usize = 40_000;
@@ -29,14 +27,6 @@ const DEEPEST: usize = 48;
 pub(crate) struct TooComplex;
 
 type Rows = Result<Vec<Row>, TooComplex>;
-
-/// A relation, the values that its caller gives, and which of the other columns the caller reads.
-type Call = (RelationId, Vec<Option<Term>>, Vec<bool>);
-
-/// The rows of the helper rules that have been called, and what each cost of [`MOST_ROWS`]. A call of one that reads the
-/// request comes with the terms that stand for it.
-#[derive(Default)]
-pub(crate) struct Calls(Map<(Call, Option<[Term; 3]>), (Rc<[Row]>, usize)>);
 
 pub(crate) struct Encoder<'m, 'a> {
     model: &'m Model<'a>,
@@ -102,7 +92,7 @@ impl<'m, 'a> Encoder<'m, 'a> {
             pending = merged(next);
         }
         self.depth -= 1;
-        Ok(row::merged_rows(found))
+        Ok(merged_rows(found))
     }
 
     fn advance<'l>(

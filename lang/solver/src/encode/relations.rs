@@ -5,8 +5,8 @@ use std::rc::Rc;
 use polc_core::eval::query::{Budget, Inputs, QueryEvaluator};
 use polc_core::policy::{Clause, Expr, RelationId, RelationRef};
 
-use super::row::{Row, merged_rows, renamed};
 use super::{Encoder, Rows, TooComplex, fingerprint};
+use crate::rows::{Row, merged_rows, renamed};
 use crate::term::{Binder, Domain, Kinds, Sort, Term};
 
 /// Below this depth, the rows of a recursive relation are those of an uninterpreted table.
@@ -41,7 +41,7 @@ impl Encoder<'_, '_> {
         let reads_request = !relation.uses.inputs.is_empty() || !relation.uses.request_relations.is_empty();
         let call = ((id, wanted, is_read), reads_request.then(request));
         let is_shared = self.unfolded == 0 && self.model.open_labels.borrow().is_empty();
-        let known = self.model.calls.borrow().0.get(&call).filter(|_| is_shared).cloned();
+        let known = self.model.calls.borrow().get(&call).filter(|_| is_shared).cloned();
         let is_paid = is_shared && !self.paid.insert(call.0.clone());
         if let Some((rows, cost)) = known {
             self.spend(if is_paid { rows.len() / 4 } else { cost })?;
@@ -67,7 +67,7 @@ impl Encoder<'_, '_> {
         };
         let rows: Rc<[Row]> = merged_rows(rows.into_iter().map(|row| row.projected(|it| is_read[it])).collect()).into();
         if is_shared {
-            self.model.calls.borrow_mut().0.insert(call, (rows.clone(), rows_before - self.rows_left));
+            self.model.calls.borrow_mut().insert(call, (rows.clone(), rows_before - self.rows_left));
         }
         Ok(rows)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use polc_core::region::OverBudget;
 use polc_syntax::value::Number;
 
-use super::Budget;
+use super::budget::Budget;
 use super::clauses::Clauses;
 use super::congruence::Classes;
 use super::relevancy::Assignment;

@@ -1,12 +1,9 @@
-//! What is known of a term as soon as it occurs, and what a plain example avoids.
+//! What is known of a term as soon as it occurs.
 
 use polc_core::policy::Verb;
 
-use super::clauses::Clauses;
-use super::relevancy::Assignment;
-use super::sums;
-use crate::encode::order;
-use crate::term::{Attribute, EventType, Kinds, Op, Relation, Sort, Term};
+use crate::ordering::order;
+use crate::term::{Attribute, Binder, Domain, EventType, Kinds, Op, Term};
 
 pub(super) fn of(term: &Term) -> Vec<Term> {
     match (&term.op, &term.args[..]) {
@@ -36,7 +33,7 @@ pub(super) fn of(term: &Term) -> Vec<Term> {
             vec![plus.same_as(&alike), minus.same_as(&unlike)]
         }
         (Op::Escaped, [value]) => vec![term.has_kind_of(value)],
-        (Op::Sum(_), _) => sums::axioms(term),
+        (Op::Sum(_), _) => of_sum(term),
         (Op::Best { is_greatest, .. }, [table]) => {
             let [key, value] = table.best(*is_greatest);
             let is_attained = table.some_row(|own_key, own_value| match term == &key {
@@ -61,24 +58,33 @@ fn answers_a_call(result: &Term) -> Term {
     )
 }
 
-/// Adds a soft constraint against each thing in the assignment that a test cannot state, or that needs a host's help.
-pub(super) fn prefer_plain(assignment: &Assignment, clauses: &mut Clauses) {
-    for (atom, _) in assignment.literals.iter().filter(|(_, value)| *value) {
-        let is_odd = match (&atom.op, &atom.args[..]) {
-            (Op::Related(relation), _) => matches!(relation, Relation::Part | Relation::Detached | Relation::Rewired),
-            (Op::Has, [object, _]) => object.op == Op::Attribute(Attribute::Labels),
-            (Op::Equal, [word, of] | [of, word]) if of.op == Op::Attribute(Attribute::Type) => {
-                matches!(word.as_text().and_then(EventType::of), Some(EventType::Lost | EventType::Unreadable))
-            }
-            _ => false,
-        };
-        if is_odd {
-            clauses.prefer(&[atom], &atom.not());
-        }
+/// A sum with a free variable in the place of its own.
+pub(super) struct OpenSum {
+    pub binder: Binder,
+    pub condition: Term,
+    pub weight: Term,
+}
+
+impl OpenSum {
+    pub fn of(sum: &Term) -> Option<Self> {
+        let (binder, scope) = sum.opened()?;
+        let [condition, weight] = scope.try_into().ok()?;
+        Some(Self { binder, condition, weight })
     }
-    for term in assignment.terms.iter().filter(|term| term.op == Op::Length) {
-        if matches!(term.args[0].op, Op::Unknown(_, Sort::Value(Kinds::LIST))) {
-            clauses.prefer(&[term], &term.at_most(&Term::zero()));
-        }
+
+    fn has_weight(&self, test: &Term) -> Term {
+        self.binder.exists(&self.condition.and(test))
     }
+}
+
+fn of_sum(sum: &Term) -> Vec<Term> {
+    let (Some(opened), zero) = (OpenSum::of(sum), Term::zero()) else { return Vec::new() };
+    let has_positive = opened.has_weight(&zero.below(&opened.weight));
+    if !sum.is_never_negative() {
+        let has_negative = opened.has_weight(&opened.weight.below(&zero));
+        return vec![zero.below(sum).implies(&has_positive), sum.below(&zero).implies(&has_negative)];
+    }
+    let most = opened.weight.as_real().filter(|_| opened.binder.domain == Domain::Positions);
+    let is_bounded = most.map(|weight| sum.at_most(&opened.binder.of.length().scaled(weight)));
+    [sum.stated_lower_bound(), zero.below(sum).same_as(&has_positive)].into_iter().chain(is_bounded).collect()
 }

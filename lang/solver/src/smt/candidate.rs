@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use polc_core::region::{OverBudget, Point, Region};
 use polc_syntax::value::{Number, Value};
 
-use super::Solver;
 use super::arithmetic::Numbers;
 use super::congruence::{Class, Classes};
 use super::relevancy::Assignment;
+use super::solver::Solver;
 use crate::term::{Kinds, Map, Op, Set, Term};
 
 /// No list, object or text is built that is longer than this.

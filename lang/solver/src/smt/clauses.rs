@@ -6,7 +6,8 @@ use batsat::{Callbacks, ClauseKind, Lit, SolverInterface, SolverOpts, lbool};
 use polc_core::region::OverBudget;
 use polc_syntax::value::Number;
 
-use super::{Budget, axioms};
+use super::axioms;
+use super::budget::Budget;
 use crate::term::{Kinds, Map, Op, Set, Term};
 
 /// What a conflict costs of a query's budget.

@@ -4,7 +4,7 @@ use polc_core::eval::operations;
 use polc_core::region::{OverBudget, Point};
 use polc_syntax::value::{Decimal, Number, Value};
 
-use super::Budget;
+use super::budget::Budget;
 use crate::term::{Attribute, Domain, Features, Kinds, Map, Op, Relation, Sort, Term};
 
 /// Events are numbered in order. Those after the request are no part of the session.

@@ -3,7 +3,7 @@
 use polc_core::region::{OverBudget, Point, Region};
 use polc_syntax::limits;
 
-use super::Budget;
+use super::budget::Budget;
 use crate::term::Map;
 
 /// A conflict with more constraints than this is not minimised.

@@ -3,18 +3,14 @@
 use polc_core::region::OverBudget;
 use polc_syntax::value::Value;
 
-use super::Solver;
 use super::candidate::Values;
-use super::interpretation::{Evaluator, Interpretation};
+use super::interpretation::Evaluator;
+use super::solver::Solver;
 use crate::blame::Obstacle;
-use crate::term::{Attribute, Binder, Domain, Map, Op, Term};
+use crate::term::{Binder, Domain, Op, Term};
 
 /// How many instances of one universal formula are added in a round.
 const MOST_INSTANCES: usize = 8;
-/// A session of no more events is left as it is.
-const FEW_EVENTS: usize = 8;
-/// With how many others an event is tried for the same.
-const MOST_MERGERS: usize = 3;
 
 impl Solver<'_> {
     pub(super) fn check_quantifiers(&mut self, values: &Values, evaluator: &mut Evaluator) -> Result<(), OverBudget> {
@@ -49,32 +45,8 @@ impl Solver<'_> {
         Ok(())
     }
 
-    /// As in finite model finding: prefers two events of one type and tool to be one, so that each new event does not bring
-    /// its own copies of all that has to come before it.
-    pub(super) fn prefer_few_events(&mut self, values: &Values, interpretation: &Interpretation) {
-        let mut groups: Map<_, Vec<&Term>> = Map::default();
-        for event in (0..interpretation.this()).filter(|_| interpretation.this() > FEW_EVENTS) {
-            let members = &values.classes.members[values.events[event]];
-            // The call of a result follows the result.
-            let name = members.iter().min_by_key(|it| (it.generation, it.size));
-            if let Some(name) = name.filter(|_| members.iter().all(|it| it.op != Op::Attribute(Attribute::Call))) {
-                groups
-                    .entry([Attribute::Type, Attribute::Name].map(|it| interpretation.stated(event, it)))
-                    .or_default()
-                    .push(name);
-            }
-        }
-        for mut events in groups.into_values() {
-            events.sort_by_key(|it| (it.generation, Term::clone(it)));
-            for (index, event) in events.iter().enumerate() {
-                let mut older = events[..index].iter().take(MOST_MERGERS);
-                _ = older.any(|other| self.clauses.prefer(&[event, other], &event.equals(other)));
-            }
-        }
-    }
-
     /// That a term is a member of a quantifier's domain, and satisfies its body.
-    fn instance(&self, quantifier: &Term, member: &Term) -> Result<Term, OverBudget> {
+    pub(super) fn instance(&self, quantifier: &Term, member: &Term) -> Result<Term, OverBudget> {
         self.budget.spend(20 * quantifier.size.min(2_000) as usize)?;
         let binder = Binder {
             domain: quantifier.op.domain().ok_or(OverBudget)?,

@@ -4,7 +4,8 @@ use polc_core::region::OverBudget;
 use polc_syntax::value::Value;
 
 use super::candidate::Values;
-use super::{Interpretation, Solver};
+use super::interpretation::Interpretation;
+use super::solver::Solver;
 use crate::blame::Obstacle;
 use crate::term::{Kinds, Map, Op, Set, Sort, Term, Test};
 
@@ -66,6 +67,17 @@ impl Solver<'_> {
             (Op::Equal, [a, b]) => self.extensionality(term, a, b, values),
             (Op::Length, [object]) if matches!(values.value(object), Value::Object(_)) => self.count_keys(term, values),
             (Op::Lower | Op::Concat | Op::Escaped | Op::Present(_) | Op::Keys, _) => self.define(term, values),
+            (Op::OperandIn(..) | Op::Test(Test::IsOperand(_)), [joined]) if joined.op == Op::Concat => {
+                // The usual way in which a part takes a path elsewhere.
+                let part = joined
+                    .subterms(|it| it.op == Op::Concat)
+                    .into_iter()
+                    .find(|it| it.op != Op::Concat && it.as_text().is_none());
+                let escapes = part.map(|part| part.equals(&Term::text("../../../../../../a")));
+                if !escapes.is_some_and(|it| self.clauses.prefer(&[term], &it)) {
+                    self.pin(term, values);
+                }
+            }
             _ => self.pin(term, values),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use polc_core::region::OverBudget;
 use polc_syntax::value::Number;
 
-use super::Budget;
+use super::budget::Budget;
 
 /// A number plus a multiple of an infinitesimal, with which a strict bound is a weak one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,14 +3,16 @@
 
 use std::collections::BTreeSet;
 
+use polc_core::policy::Verb;
 use polc_core::region::OverBudget;
 use polc_syntax::value::{Number, Value};
 
-use super::Solver;
+use super::axioms::OpenSum;
 use super::candidate::Values;
 use super::interpretation::Evaluator;
+use super::solver::Solver;
 use crate::blame::Obstacle;
-use crate::term::{Binder, Domain, Op, Term};
+use crate::term::{Attribute, Binder, Domain, EventType, Features, Op, Term};
 
 /// How many of the formulas' constants are tried as bounds on a weight.
 const MOST_CONSTANTS: usize = 12;
@@ -20,37 +22,8 @@ const MOST_CONSTANTS: usize = 12;
 pub(crate) struct Repetition {
     pub event: usize,
     pub copies: usize,
-}
-
-/// A sum with a free variable in the place of its own.
-struct Opened {
-    binder: Binder,
-    condition: Term,
-    weight: Term,
-}
-
-impl Opened {
-    fn of(sum: &Term) -> Option<Self> {
-        let (binder, scope) = sum.opened()?;
-        let [condition, weight] = scope.try_into().ok()?;
-        Some(Self { binder, condition, weight })
-    }
-
-    fn has_weight(&self, test: &Term) -> Term {
-        self.binder.exists(&self.condition.and(test))
-    }
-}
-
-pub(super) fn axioms(sum: &Term) -> Vec<Term> {
-    let (Some(opened), zero) = (Opened::of(sum), Term::zero()) else { return Vec::new() };
-    let has_positive = opened.has_weight(&zero.below(&opened.weight));
-    if !sum.is_never_negative() {
-        let has_negative = opened.has_weight(&opened.weight.below(&zero));
-        return vec![zero.below(sum).implies(&has_positive), sum.below(&zero).implies(&has_negative)];
-    }
-    let most = opened.weight.as_real().filter(|_| opened.binder.domain == Domain::Positions);
-    let is_bounded = most.map(|weight| sum.at_most(&opened.binder.of.length().scaled(weight)));
-    [sum.stated_lower_bound(), zero.below(sum).same_as(&has_positive)].into_iter().chain(is_bounded).collect()
+    /// Whether fewer copies of a heavier event might do.
+    pub is_weighted: bool,
 }
 
 impl Solver<'_> {
@@ -60,7 +33,7 @@ impl Solver<'_> {
         values: &Values,
         evaluator: &mut Evaluator,
         is_busy: bool,
-    ) -> Result<Vec<Repetition>, OverBudget> {
+    ) -> Result<Option<Vec<Repetition>>, OverBudget> {
         let sums = values.assignment.terms.iter().filter(|term| matches!(term.op, Op::Sum(_)));
         let sums = sums
             .map(|sum| Ok((sum, values.numbers.value(sum), evaluator.weights(sum)?)))
@@ -68,21 +41,31 @@ impl Solver<'_> {
         let total = |weights: &[(Value, Number)]| weights.iter().fold(Number::ZERO, |sum, (_, weight)| &sum + weight);
         let wrong: Vec<_> = sums.iter().filter(|(_, value, weights)| *value != total(weights)).collect();
         if wrong.is_empty() {
-            return Ok(Vec::new());
+            return Ok(None);
         }
         self.meet(Obstacle::Aggregate);
-        let repetition = |(_, value, weights): &&(&Term, Number, Vec<(Value, Number)>)| {
+        let repetition = |(sum, value, weights): &&(&Term, Number, Vec<(Value, Number)>)| {
             let (Value::Event(event), weight) = weights.iter().max_by(|a, b| a.1.cmp(&b.1))? else { return None };
             let copies = (value - &total(weights)).checked_div(weight)?.ceil().whole().filter(|copies| *copies > 0)?;
-            Some(Repetition { event: *event, copies })
+            Some(Repetition { event: *event, copies, is_weighted: sum.args[2].as_real().is_none() })
         };
         let repetitions =
             wrong.iter().filter(|(sum, ..)| sum.op == Op::Sum(Domain::Earlier)).filter_map(repetition).collect();
         if is_busy {
-            return Ok(repetitions);
+            return Ok(Some(repetitions));
         }
 
-        let (before, constants) = (self.clauses.count(), self.constants());
+        let (before, constants) = (self.clauses.count(), self.constants(|form| form.op == Op::Magnitude));
+        self.instantiate_at_last_members(values)?;
+        if sums.iter().any(|(sum, ..)| is_over(sum, EventType::Request(Verb::Call))) {
+            wrong
+                .iter()
+                .filter(|(sum, ..)| EventType::RESULTS.iter().any(|it| is_over(sum, *it)))
+                .for_each(|(sum, ..)| self.reindex(sum));
+        }
+        if self.clauses.count() > before {
+            return Ok(Some(repetitions));
+        }
         for (one, other) in wrong.iter().flat_map(|one| sums.iter().map(move |other| (*one, other))) {
             let is_same_domain =
                 one.0.op == Op::Sum(Domain::Earlier) || values.value(&one.0.args[0]) == values.value(&other.0.args[0]);
@@ -114,23 +97,60 @@ impl Solver<'_> {
         if self.clauses.count() == before {
             let youngest =
                 wrong.iter().filter(|(sum, ..)| !self.expanded.contains(*sum)).map(|(sum, ..)| sum.generation).min();
-            wrong
-                .iter()
-                .filter(|(sum, ..)| Some(sum.generation) == youngest)
-                .for_each(|(sum, ..)| self.split(sum, &constants));
+            wrong.iter().filter(|(sum, ..)| Some(sum.generation) == youngest).for_each(|(sum, ..)| self.split(sum));
         }
-        Ok(repetitions)
+        Ok(Some(repetitions))
     }
 
-    /// The constants with which the formulas compare one number.
-    fn constants(&self) -> Vec<Number> {
+    /// The constants with which the formulas compare some linear forms.
+    fn constants(&self, is_wanted: fn(&Term) -> bool) -> Vec<Number> {
         let limit = |term: Term| match &term.op {
-            Op::Bound { limit, .. } if term.args[0].op == Op::Magnitude && !limit.is_zero() => Some(limit.clone()),
+            Op::Bound { limit, .. } if is_wanted(&term.args[0]) && !limit.is_zero() => Some(limit.clone()),
             _ => None,
         };
         let constants: BTreeSet<Number> =
             self.clauses.roots.iter().flat_map(|it| it.subterms(|_| true)).filter_map(limit).collect();
         constants.into_iter().chain([Number::ONE]).take(MOST_CONSTANTS).collect()
+    }
+
+    /// What holds of every event bounds a sum through its last member. No candidate shows that, since it has too few events
+    /// to reach the bound.
+    fn instantiate_at_last_members(&mut self, values: &Values) -> Result<(), OverBudget> {
+        let members = Vec::from_iter(self.last_members.iter().filter(|it| values.assignment.is_relevant(it)).cloned());
+        for (atom, value) in values.assignment.literals.iter().filter(|_| !members.is_empty()) {
+            if !value
+                && atom.op == Op::Exists(Domain::Earlier)
+                && atom.generation == 0
+                && atom.has_feature(Features::SUM)
+            {
+                for member in &members {
+                    if self.expanded.insert(Term::row(atom, member)) {
+                        let instance = self.instance(atom, member)?;
+                        self.clauses.lemma(&[atom, member], &instance.implies(atom));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Each result has a call of its own, so a sum over results is one over their calls.
+    fn reindex(&mut self, sum: &Term) {
+        let call = Binder::new(Domain::Earlier, &sum.args[0]);
+        let result = call.variable.attribute(Attribute::Answer);
+        let mut of_call = |term: &Term| match term.op {
+            Op::Attribute(shared @ (Attribute::Name | Attribute::Arguments)) if term.args[0] == result => {
+                Some(call.variable.attribute(shared))
+            }
+            _ => (!term.mentions(&call.variable)).then(|| term.clone()),
+        };
+        let [condition, weight] = [1, 2].map(|at| sum.args[at].instantiated(&result).rewritten(&mut of_call));
+        let is_answered = Term::all([
+            call.variable.has_type(EventType::Request(Verb::Call)),
+            call.contains(&result),
+            result.attribute(Attribute::Call).equals(&call.variable),
+        ]);
+        self.clauses.lemma(&[sum], &sum.same_as(&call.sum(&is_answered.and(&condition), &weight)));
     }
 
     /// If one sum is above or below a multiple of another, then so is what some member adds to it.
@@ -157,13 +177,15 @@ impl Solver<'_> {
     }
 
     /// A sum that has members is the weight of the last one plus the sum of those before it.
-    fn split(&mut self, sum: &Term, constants: &[Number]) {
-        let Some(Opened { binder, condition, weight }) = Opened::of(sum).filter(|_| self.expanded.insert(sum.clone()))
+    fn split(&mut self, sum: &Term) {
+        let Some(OpenSum { binder, condition, weight }) =
+            OpenSum::of(sum).filter(|_| self.expanded.insert(sum.clone()))
         else {
             return;
         };
         let last = self.skolem(sum, binder.domain.sort());
         trace!("  split {last:?} of {sum:.3?}");
+        self.last_members.extend((binder.domain == Domain::Earlier).then(|| last.clone()));
         let is_before = |a: &Term, b: &Term| if binder.domain == Domain::Positions { a.below(b) } else { a.before(b) };
         let rest = match binder.domain {
             Domain::Earlier => Binder { of: last.clone(), ..binder.clone() }.sum(&condition, &weight),
@@ -180,6 +202,8 @@ impl Solver<'_> {
         self.clauses.lemma(&[sum], &has_members.select(&is_split, &sum.same_as(&Term::zero())));
         // Few large weights make a shorter session than many small ones.
         if own.as_real().is_none() {
+            let constants =
+                self.constants(|form| !form.has_feature(Features::CLOCK) || form.has_feature(Features::HISTORY));
             let is_large = |least: &Term| has_members.implies(&rest.same_as(&Term::zero()).or(&least.at_most(&own)));
             for least in constants.iter().filter(|it| **it > Number::ZERO).map(|it| Term::real(it.clone())) {
                 self.clauses.prefer(&[sum], &is_large(&least));
@@ -187,4 +211,9 @@ impl Solver<'_> {
         }
         self.clauses.prefer(&[sum], &rest.same_as(&Term::zero()));
     }
+}
+
+/// Whether a sum has only events of this type for members.
+fn is_over(sum: &Term, event_type: EventType) -> bool {
+    sum.op == Op::Sum(Domain::Earlier) && EventType::all().all(|other| (other == event_type) != sum.skips(other))
 }

@@ -6,9 +6,9 @@ use polc_core::region::{Atom, Field, OverBudget, Point, Region};
 use polc_core::request::Request;
 use polc_syntax::value::Value;
 
-use super::Solver;
 use super::candidate::{LONGEST, Values};
 use super::congruence::Class;
+use super::solver::Solver;
 use crate::requests;
 use crate::term::{Attribute, EventType, Kinds, Op, Reading, Relation, Term, Test};
 

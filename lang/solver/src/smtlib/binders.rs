@@ -2,7 +2,7 @@
 
 use super::syntax::{self, call};
 use super::terms::{EVENT, VALUE, Writer, sort_name};
-use crate::encode::order;
+use crate::ordering::order;
 use crate::term::{Binder, Domain, Op, Sort, Term};
 
 impl Writer {

@@ -336,7 +336,7 @@ impl Not for Kinds {
 
 /// What occurs somewhere within a term.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Features(u8);
+pub(crate) struct Features(u16);
 
 impl Features {
     pub const THIS: Self = Self(1);
@@ -350,6 +350,8 @@ impl Features {
     /// An [`Op::Row`] that is in no [`Op::Best`].
     pub const ROW: Self = Self(1 << 6);
     pub const UNKNOWN: Self = Self(1 << 7);
+    /// A sum or a count over history.
+    pub const SUM: Self = Self(1 << 8);
 
     pub fn meets(self, other: Self) -> bool {
         self.0 & other.0 != 0
@@ -389,7 +391,8 @@ impl Op {
         match self {
             Self::This => Features::THIS,
             Self::Task | Self::Attribute(Attribute::Runner) => within | Features::SCOPE,
-            Self::Exists(Domain::Earlier) | Self::Sum(Domain::Earlier) => within | Features::HISTORY,
+            Self::Exists(Domain::Earlier) => within | Features::HISTORY,
+            Self::Sum(Domain::Earlier) => within | Features::HISTORY | Features::SUM,
             Self::Attribute(Attribute::Time) => within | Features::CLOCK,
             Self::Attribute(Attribute::Agent | Attribute::Roles) => within | Features::REQUESTER,
             Self::Attribute(Attribute::Labels) => within | Features::LABELS,

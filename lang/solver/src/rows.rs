@@ -1,17 +1,18 @@
 //! Symbolic rows.
 
 use std::hash::Hash;
+use std::rc::Rc;
 
-use polc_core::policy::{Expr, Variable};
+use polc_core::policy::{Expr, RelationId, Variable};
 use polc_syntax::value::Value;
 
-use super::comparison::equal;
+use crate::ordering::equal;
 use crate::predicate::Truth;
 use crate::term::{Binder, Kinds, Map, Term};
 
 /// One row for each choice of members of its binders' domains for which it is present.
 #[derive(Clone)]
-pub(super) struct Row {
+pub(crate) struct Row {
     /// The domain of each may depend on those before it.
     pub binders: Vec<Binder>,
     /// No literal is false.
@@ -20,6 +21,12 @@ pub(super) struct Row {
     pub is_true: Term,
     pub values: Vec<Option<Term>>,
 }
+
+/// A relation, the values that its caller gives, and which of the other columns the caller reads.
+pub(crate) type Call = (RelationId, Vec<Option<Term>>, Vec<bool>);
+/// The rows of the helper rules that have been called, and how many rows it took to make them. A call of one that reads
+/// the request comes with the terms that stand for the request.
+pub(crate) type Calls = Map<(Call, Option<[Term; 3]>), (Rc<[Row]>, usize)>;
 
 impl Row {
     pub fn of(values: Vec<Option<Term>>) -> Self {
@@ -104,7 +111,7 @@ impl Row {
 }
 
 /// The same rows with new variables. Those that shared a variable share the new one.
-pub(super) fn renamed(rows: &[Row]) -> Vec<Row> {
+pub(crate) fn renamed(rows: &[Row]) -> Vec<Row> {
     let mut done = Map::default();
     for binder in rows.iter().flat_map(|row| &row.binders) {
         done.entry(binder.variable.clone()).or_insert_with(|| Term::fresh(binder.domain.sort()));
@@ -121,7 +128,7 @@ pub(super) fn renamed(rows: &[Row]) -> Vec<Row> {
 }
 
 /// Rows with the same key, binders and values become one, in the order in which they first appear.
-pub(super) fn merged<K: Clone + Eq + Hash>(rows: Vec<(K, Row)>) -> Vec<(K, Row)> {
+pub(crate) fn merged<K: Clone + Eq + Hash>(rows: Vec<(K, Row)>) -> Vec<(K, Row)> {
     if rows.len() < 2 {
         return rows;
     }
@@ -140,7 +147,7 @@ pub(super) fn merged<K: Clone + Eq + Hash>(rows: Vec<(K, Row)>) -> Vec<(K, Row)>
     groups.into_iter().map(joined).collect()
 }
 
-pub(super) fn merged_rows(rows: Vec<Row>) -> Vec<Row> {
+pub(crate) fn merged_rows(rows: Vec<Row>) -> Vec<Row> {
     let present = rows.into_iter().filter(|row| !row.is_present.is_false());
     merged(present.map(|row| ((), row)).collect()).into_iter().map(|((), row)| row).collect()
 }
