@@ -5,8 +5,8 @@ use std::process::Command;
 
 use crate::support::{require_programs, run_with_input};
 
-/// For each attempt. z3 does not always heed the first, which is in milliseconds.
-const TIME_LIMITS: [&str; 2] = ["-t:1000", "-T:3"];
+/// For each attempt: steps, which do not depend on the machine's load, and then seconds.
+const LIMITS: [&str; 2] = ["rlimit=1000000", "-T:5"];
 /// E-matching can loop on the events of a session.
 const ATTEMPTS: [&str; 2] = ["smt.ematching=false", "smt.ematching=true"];
 
@@ -29,7 +29,7 @@ impl Query {
     fn answer(&self) -> Option<String> {
         let script = self.text.replacen(&format!("(set-info :status {})", self.status()), "", 1);
         ATTEMPTS.iter().find_map(|option| {
-            let output = run_with_input(Command::new("z3").args(["-in", option]).args(TIME_LIMITS), &script);
+            let output = run_with_input(Command::new("z3").args(["-in", option]).args(LIMITS), &script);
             match output.stdout.trim_end() {
                 "unknown" | "timeout" => None,
                 answer @ ("sat" | "unsat") => Some(answer.to_owned()),
