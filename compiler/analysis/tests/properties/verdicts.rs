@@ -170,6 +170,11 @@ fn no_small_session_contradicts_the_verdict_on_an_assertion() {
     });
 }
 
+#[test]
+fn the_empty_session_has_no_first_event() {
+    assert_eq!(checked("allow call get\nassert invariant X = first T by E { happened(E, T) }").0, "failed");
+}
+
 fn require_never_looser(loose: &Policy, strict: &Policy, dice: &mut Dice) -> Result<(), Failure> {
     let requests = requests(loose);
     admitted_sessions(loose, dice).into_iter().try_for_each(|given| {

@@ -159,8 +159,14 @@ fn best(members: &[&Row], keys: usize, is_greatest: bool) -> Combined {
     {
         // The event settles the row, and events are always in order.
         let [best, _] = event.exists(&only.is_true.and(&Term::row(&event.variable, &event.variable))).best(is_greatest);
-        let has_value = event.contains(&best).and(&only.is_true.replaced(&event.variable, &best));
-        return Combined { value: column(only, 0).replaced(&event.variable, &best), has_value, is_error: Term::truth(false) };
+        // The best of no rows is unspecified, and may not even be an event.
+        let is_row = event.contains(&best).and(&only.is_true.replaced(&event.variable, &best));
+        let has_value = event.exists(&only.is_true).and(&is_row);
+        return Combined {
+            value: column(only, 0).replaced(&event.variable, &best),
+            has_value,
+            is_error: Term::truth(false),
+        };
     }
     let table = Term::any(
         members.iter().map(|row| row.closed(&row.is_true.and(&Term::row(&column(row, keys), &column(row, 0))))),
