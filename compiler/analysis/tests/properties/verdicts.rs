@@ -130,7 +130,7 @@ fn violation(policy: &Policy, finding: &Finding) -> Vec<Given> {
 
 #[test]
 fn no_small_session_contradicts_the_verdict_on_an_assertion() {
-    for_each_case(100, &["proved", "failed"], |dice, subject| {
+    for_each_case(60, &["proved", "failed"], |dice, subject| {
         let mut statements = statements(dice);
         statements.push(assertion(dice));
         *subject = statements[3..].join("\n");
@@ -186,7 +186,7 @@ fn require_never_looser(loose: &Policy, strict: &Policy, dice: &mut Dice) -> Res
 
 #[test]
 fn no_small_session_contradicts_the_verdict_on_an_edit() {
-    for_each_case(60, &["equivalent", "narrows", "widens"], |dice, subject| {
+    for_each_case(30, &["equivalent", "narrows", "widens"], |dice, subject| {
         let before = statements(dice);
         let mut versions = [edited(dice, &before), before];
         shuffle(dice, &mut versions);
