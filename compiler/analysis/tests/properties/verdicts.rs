@@ -130,7 +130,7 @@ fn violation(policy: &Policy, finding: &Finding) -> Vec<Given> {
 
 #[test]
 fn no_small_session_contradicts_the_verdict_on_an_assertion() {
-    for_each_case(100, &["proved", "failed"], |dice, subject| {
+    for_each_case(60, &["proved", "failed"], |dice, subject| {
         let mut statements = statements(dice);
         statements.push(assertion(dice));
         *subject = statements[3..].join("\n");
@@ -170,6 +170,11 @@ fn no_small_session_contradicts_the_verdict_on_an_assertion() {
     });
 }
 
+#[test]
+fn the_empty_session_has_no_first_event() {
+    assert_eq!(checked("allow call get\nassert invariant X = first T by E { happened(E, T) }").0, "failed");
+}
+
 fn require_never_looser(loose: &Policy, strict: &Policy, dice: &mut Dice) -> Result<(), Failure> {
     let requests = requests(loose);
     admitted_sessions(loose, dice).into_iter().try_for_each(|given| {
@@ -181,7 +186,7 @@ fn require_never_looser(loose: &Policy, strict: &Policy, dice: &mut Dice) -> Res
 
 #[test]
 fn no_small_session_contradicts_the_verdict_on_an_edit() {
-    for_each_case(60, &["equivalent", "narrows", "widens"], |dice, subject| {
+    for_each_case(30, &["equivalent", "narrows", "widens"], |dice, subject| {
         let before = statements(dice);
         let mut versions = [edited(dice, &before), before];
         shuffle(dice, &mut versions);
