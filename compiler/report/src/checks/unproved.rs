@@ -52,6 +52,7 @@ pub fn describe(facts: &Unproved, context: Context) -> Diagnostic {
 pub(crate) fn qualify(diagnostic: Diagnostic, reason: &UnprovedReason, sources: &Sources) -> Diagnostic {
     let message = neither_proved_nor_refuted(&diagnostic.message, reason, sources);
     let mut diagnostic = Diagnostic { message, help: None, ..diagnostic };
-    diagnostic.related.extend(reason.culprit().map(|culprit| (culprit.span, "this keeps it open".to_owned())));
-    diagnostic
+    let Some(culprit) = reason.culprit() else { return diagnostic };
+    diagnostic.related.push((culprit.span, "this keeps it open".to_owned()));
+    diagnostic.help("a literal need not be solved if the claim and the rule that backs it have the same one")
 }
