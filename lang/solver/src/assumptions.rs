@@ -26,6 +26,7 @@ pub(crate) fn at_the_start(term: &Term) -> Option<Term> {
     match term.op {
         _ if !term.has_feature(Features::HISTORY | Features::REQUESTER) => Some(term.clone()),
         Op::Exists(Domain::Earlier) => Some(Term::truth(false)),
+        Op::Before if term.args[1] == Term::this() => Some(Term::truth(false)),
         Op::Sum(Domain::Earlier) => Some(Term::zero()),
         Op::Length if matches!(&term.args[0].op, Op::Unknown(name, _) if name.starts_with("parts ")) => {
             Some(Term::zero())

@@ -89,7 +89,7 @@ impl Row {
     }
 
     /// With these variables and constants for its columns.
-    pub fn as_columns(self, columns: &[Expr]) -> Self {
+    pub fn with_columns(self, columns: &[Expr]) -> Self {
         Self { values: columns.iter().map(|column| self.value_of(column)).collect(), ..self }
     }
 

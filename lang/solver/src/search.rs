@@ -104,18 +104,25 @@ fn is_satisfiable(formula: &Formula) -> Result<bool, OverBudget> {
     }
     let budget = Budget::new(STEPS_OF_POSSIBILITY);
     let mut solver = Solver::new(&goal, &budget);
+    let mut status = Status::Unknown;
     for count in 0..MOST_CANDIDATES_OF_POSSIBILITY {
         match solver.next_candidate() {
             Ok(None) => {
                 smtlib::record_terms(&solver, Status::Unsatisfiable);
                 return Ok(false);
             }
-            Ok(Some(it)) if it.is_excluded && it.interpretation.holds(&goal, &budget) == Ok(false) => {}
+            Ok(Some(candidate)) => match candidate.interpretation.holds(&goal, &budget) {
+                Ok(false) if candidate.is_excluded => {}
+                holds => {
+                    status = if holds == Ok(true) { Status::Satisfiable } else { status };
+                    break;
+                }
+            },
             Err(OverBudget) if count == 0 => return Err(OverBudget),
-            _ => break,
+            Err(OverBudget) => break,
         }
     }
-    smtlib::record_terms(&solver, Status::Unknown);
+    smtlib::record_terms(&solver, status);
     Ok(true)
 }
 

@@ -41,7 +41,7 @@ impl Encoder<'_, '_> {
     fn table(&mut self, aggregate: &Aggregate, outside: &Row, columns: &[Expr]) -> Rows {
         let outputs: Vec<_> = columns.iter().filter_map(Expr::as_variable).collect();
         let rows = self.solve(&aggregate.body, &outside.values, &outputs)?;
-        Ok(merged_rows(rows.into_iter().map(|row| row.as_columns(columns)).collect()))
+        Ok(merged_rows(rows.into_iter().map(|row| row.with_columns(columns)).collect()))
     }
 
     fn over_group(&mut self, aggregate: &Aggregate, row: &Row) -> Rows {

@@ -83,7 +83,7 @@ impl Encoder<'_, '_> {
                 given[variable] = given[variable].take().or_else(|| wanted[column].clone());
                 outputs.extend(is_read[column].then_some(variable));
             }
-            rows.extend(self.solve(&body.literals, &given, &outputs)?.into_iter().map(|row| row.as_columns(head)));
+            rows.extend(self.solve(&body.literals, &given, &outputs)?.into_iter().map(|row| row.with_columns(head)));
         }
         Ok(rows)
     }

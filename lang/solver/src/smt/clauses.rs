@@ -17,7 +17,6 @@ const STEPS_OF_CONFLICT: u64 = 200;
 pub(super) struct Lemma {
     pub formula: Term,
     pub triggers: usize,
-    pub is_soft: bool,
     pub is_dropped: bool,
 }
 
@@ -94,7 +93,7 @@ impl Clauses {
     /// Adds a valid formula that says more of its triggers than the theories know.
     pub fn lemma(&mut self, triggers: &[&Term], formula: &Term) {
         if self.require(triggers, formula) {
-            self.attach(triggers, formula, false);
+            self.attach(triggers, formula);
         }
     }
 
@@ -110,7 +109,7 @@ impl Clauses {
             trace!("  prefer {formula:.4?}");
             let literal = self.literal(formula);
             self.assumed.push((literal, self.lemmas.len()));
-            self.attach(triggers, formula, true);
+            self.attach(triggers, formula);
         }
         is_new
     }
@@ -119,7 +118,7 @@ impl Clauses {
     pub fn watch(&mut self, trigger: &Term, formula: &Term) {
         if self.known.insert((formula.clone(), vec![trigger.clone()], true)) {
             self.literal(formula);
-            self.attach(&[trigger], formula, true);
+            self.attach(&[trigger], formula);
         }
     }
 
@@ -136,13 +135,13 @@ impl Clauses {
         is_new
     }
 
-    fn attach(&mut self, triggers: &[&Term], formula: &Term, is_soft: bool) {
+    fn attach(&mut self, triggers: &[&Term], formula: &Term) {
         let this = Term::this();
         let triggers = if triggers.is_empty() { &[&this] } else { triggers };
         for trigger in triggers {
             self.by_trigger.entry(Term::clone(trigger)).or_default().push(self.lemmas.len());
         }
-        self.lemmas.push(Lemma { formula: formula.clone(), triggers: triggers.len(), is_soft, is_dropped: false });
+        self.lemmas.push(Lemma { formula: formula.clone(), triggers: triggers.len(), is_dropped: false });
     }
 
     fn add(&mut self, mut clause: Vec<Lit>) {

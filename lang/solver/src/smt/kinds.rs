@@ -7,11 +7,13 @@ use super::congruence::Classes;
 use super::relevancy::Assignment;
 use crate::term::{Kinds, Op, Term};
 
+/// What narrows a class: a member, the kinds that it can have, and the literal that says so.
+type Reason<'t> = (&'t Term, Kinds, Option<(&'t Term, bool)>);
+
 /// One kind for each class, or a conflict. Atoms that compare two kinds are honoured where a greedy choice can.
 pub(super) fn choose(assignment: &Assignment, classes: &Classes, clauses: &mut Clauses) -> Vec<Kinds> {
     let count = classes.members.len();
-    // What narrows each class: a member, the kinds that it can have, and the literal that says so.
-    let mut reasons: Vec<Vec<(&Term, Kinds, Option<(&Term, bool)>)>> = vec![Vec::new(); count];
+    let mut reasons: Vec<Vec<Reason>> = vec![Vec::new(); count];
     let mut possible = vec![Kinds::ALL; count];
     let tests = assignment.literals.iter().filter_map(|(atom, value)| match atom.op {
         Op::Is(kinds) => Some((&atom.args[0], if *value { kinds } else { !kinds }, Some((atom, *value)))),

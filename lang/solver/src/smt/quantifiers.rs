@@ -38,7 +38,11 @@ impl Solver<'_> {
             }
             let member = self.skolem(atom, atom.op.domain().map_or(atom.sort, Domain::sort));
             trace!("  skolem {member:?} for {atom:.5?}");
-            let instance = self.instance(atom, &member)?;
+            let mut instance = self.instance(atom, &member)?;
+            if atom.op == Op::Exists(Domain::Earlier) && atom.generation > 0 {
+                // The earliest such event will do, and it ends a chain in which each event needs an earlier one.
+                instance = instance.without(&Term::apply(&atom.op, &[member, atom.args[1].clone()]));
+            }
             self.clauses.lemma(&[atom], &atom.implies(&instance));
             self.expanded.insert(atom.clone());
         }

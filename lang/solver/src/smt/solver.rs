@@ -48,11 +48,6 @@ impl<'b> Solver<'b> {
         &self.clauses.roots
     }
 
-    /// The valid formulas that were added for single terms.
-    pub fn lemmas(&self) -> impl Iterator<Item = &Term> {
-        self.clauses.lemmas.iter().filter(|lemma| !lemma.is_soft).map(|lemma| &lemma.formula)
-    }
-
     pub fn prefer(&mut self, formula: &Term) {
         self.clauses.prefer(&[], formula);
     }
