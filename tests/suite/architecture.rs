@@ -86,6 +86,14 @@ impl Module {
     }
 }
 
+fn is_for_tests(item: &syn::ItemMod) -> bool {
+    let mut conditions = item.attrs.iter().filter_map(|attribute| attribute.meta.require_list().ok());
+    conditions.any(|condition| {
+        let text = condition.tokens.to_string().replace(' ', "");
+        condition.path.is_ident("cfg") && (text == "test" || text.starts_with("all(test,"))
+    })
+}
+
 impl Visit<'_> for Module {
     fn visit_item(&mut self, item: &Item) {
         let name = match item {
@@ -104,12 +112,7 @@ impl Visit<'_> for Module {
     }
 
     fn visit_item_mod(&mut self, item: &syn::ItemMod) {
-        let mut conditions = item.attrs.iter().filter_map(|attribute| attribute.meta.require_list().ok());
-        let is_for_tests = conditions.any(|condition| {
-            let text = condition.tokens.to_string().replace(' ', "");
-            condition.path.is_ident("cfg") && (text == "test" || text.starts_with("all(test,"))
-        });
-        if !is_for_tests {
+        if !is_for_tests(item) {
             self.depth += 1;
             visit::visit_item_mod(self, item);
             self.depth -= 1;
@@ -146,7 +149,10 @@ impl Crate {
             let text = std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
             let file = syn::parse_file(&text).unwrap();
             for item in &file.items {
-                let Item::Mod(syn::ItemMod { ident, content: None, .. }) = item else { continue };
+                let Item::Mod(declared @ syn::ItemMod { ident, content: None, .. }) = item else { continue };
+                if is_for_tests(declared) {
+                    continue;
+                }
                 let child = [&name[..], &[ident.to_string()]].concat();
                 let stem = root.with_file_name(child.join("/"));
                 // A module with a `#[path]` attribute has neither file, and is left out.

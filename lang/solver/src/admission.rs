@@ -30,7 +30,7 @@ impl Model<'_> {
             term_of(&has_parts).or(&Term::some(Domain::Related(Relation::Part), &Term::this(), |_| Term::truth(true)));
         let is_asked_for = |approval: &Term| {
             let is_named = |approver: Approver| {
-                approval.attribute(Attribute::Name).equals(&Term::text(approver.name(self.policy)))
+                approval.attribute(Attribute::Approval).equals(&Term::text(approver.name(self.policy)))
             };
             let asking = view.parts.iter().filter_map(|part| Some((part.rule(self.policy)?.approver?, &part.holds)));
             // A part is never a call.

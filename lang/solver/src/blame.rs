@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
 use polc_core::policy::{
-    Arithmetic, Condition, Expr, Function, Literal, LiteralKind, Policy, RelationRef, TextPattern,
+    Arithmetic, Builtin, Condition, Expr, Function, Literal, LiteralKind, Policy, RelationRef, TextPattern,
 };
 use polc_syntax::source::Span;
 
@@ -96,7 +96,7 @@ fn obstacle_in(policy: &Policy, literal: &Literal) -> Obstacle {
         LiteralKind::Relation(RelationRef::Defined(it), _) if !policy.relations[*it].cycle.is_empty() => {
             Obstacle::Recursion
         }
-        LiteralKind::Relation(RelationRef::Builtin(_), _) => Obstacle::History,
+        LiteralKind::Relation(RelationRef::Builtin(builtin), _) if *builtin != Builtin::Role => Obstacle::History,
         LiteralKind::Aggregate(_) => Obstacle::Aggregate,
         LiteralKind::Text(_, TextPattern::Computed(..) | TextPattern::Under(_)) => Obstacle::ComputedText,
         _ => Obstacle::Test,

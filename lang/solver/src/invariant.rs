@@ -9,7 +9,7 @@ use crate::assumptions::at_the_start;
 use crate::blame::Suspects;
 use crate::model::Model;
 use crate::predicate::Truth;
-use crate::search::{SearchResult, UnprovedReason};
+use crate::search::{STEPS_OF_WITNESS, SearchResult, UnprovedReason};
 use crate::shrink;
 use crate::smt::Interpretation;
 use crate::term::{Attribute, Domain, EventType, Features, Op, Relation, Term};
@@ -58,11 +58,7 @@ impl Model<'_> {
 
         let mut unproved = None;
         for (index, (goal, has_event)) in goals.into_iter().enumerate() {
-            let goal = Term::all([
-                goal,
-                term_of(&self.session_scopes(block)),
-                if index > 0 { held.clone() } else { Term::truth(true) },
-            ]);
+            let goal = goal.and(&term_of(&self.session_scopes(block)));
             let replay = |interpretation: &Interpretation, mut given: Vec<Given>| {
                 if has_event {
                     given.extend(interpretation.steps(interpretation.this(), self.policy)?);
@@ -71,7 +67,10 @@ impl Model<'_> {
                 Some(Witness { request, task: interpretation.task_name(), tool: None, given })
                     .filter(|it| self.breaks(invariant, it))
             };
-            match self.search_sessions(&goal, &replay) {
+            // Most steps are proved from the guards alone, and the hypothesis has a copy of the invariant for each event.
+            let hypothesis = if index > 0 { held.clone() } else { Term::truth(true) };
+            let found = self.search_sessions(&goal, STEPS_OF_WITNESS / 8, &replay);
+            match found.or_else(|_| self.search_sessions(&goal.and(&hypothesis), STEPS_OF_WITNESS, &replay)) {
                 Ok(None) => {}
                 Ok(Some(session)) => {
                     let session = shrink::minimised(session, 0, &|it| self.breaks(invariant, it));

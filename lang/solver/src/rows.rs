@@ -75,6 +75,29 @@ impl Row {
         self
     }
 
+    /// The one-point rule: a column for which the caller has an event ranges over no others. `known` are the caller's
+    /// binders.
+    pub fn at_events(mut self, wanted: &[Option<Term>], known: &[Binder]) -> Self {
+        for (column, event) in wanted.iter().enumerate() {
+            let Some(event) = event.as_ref().filter(|it| it.kinds() == Kinds::EVENT) else { continue };
+            let Some(index) = self.binders.iter().position(|it| Some(&it.variable) == self.values[column].as_ref())
+            else {
+                continue;
+            };
+            let binder = self.binders.remove(index);
+            let of_binders = self.binders.iter_mut().map(|it| &mut it.of);
+            for term in
+                of_binders.chain([&mut self.is_present, &mut self.is_true]).chain(self.values.iter_mut().flatten())
+            {
+                *term = term.replaced(&binder.variable, event);
+            }
+            if !known.contains(&Binder { variable: event.clone(), ..binder.clone() }) {
+                self = self.only_if(&binder.contains(event));
+            }
+        }
+        self
+    }
+
     /// The same rows, with variables that no other row has.
     pub fn renamed(&self) -> Self {
         renamed(std::slice::from_ref(self)).swap_remove(0)

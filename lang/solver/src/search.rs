@@ -19,7 +19,7 @@ use crate::{regions, requests, shrink};
 /// Candidates that may fail their replay before a question is left open.
 const MOST_FAILED_REPLAYS: usize = 12;
 /// The budget of a search for a witness or a proof.
-const STEPS_OF_WITNESS: u64 = 60_000_000;
+pub(crate) const STEPS_OF_WITNESS: u64 = 60_000_000;
 /// The budget of the question whether a formula can hold, of which the checks ask many.
 const STEPS_OF_POSSIBILITY: u64 = 20_000_000;
 /// After this many candidates, a formula on history is taken to be possible.
@@ -176,8 +176,13 @@ impl Model<'_> {
         }
     }
 
-    pub(crate) fn search_sessions<W>(&self, goal: &Term, replay: Replay<W>) -> Result<Option<W>, Undecided> {
-        self.search(goal, &Term::truth(true), STEPS_OF_WITNESS, replay)
+    pub(crate) fn search_sessions<W>(
+        &self,
+        goal: &Term,
+        steps: u64,
+        replay: Replay<W>,
+    ) -> Result<Option<W>, Undecided> {
+        self.search(goal, &Term::truth(true), steps, replay)
     }
 
     /// `None` is a proof that the goal holds after no session that the policy admits.
@@ -191,7 +196,7 @@ impl Model<'_> {
         solver.prefer(preferred);
         let mut failures = 0;
         let found = self.refine(&mut solver, goal, &budget, &mut failures, replay);
-        trace!("END {:?} failures {failures} spent {}", found.as_ref().map(|it| it.is_some()), steps - budget.left());
+        trace!("END {:?} failures {failures} spent {}", found.as_ref().map(|it| it.is_some()), budget.spent());
         let status = match &found {
             Ok(Some(_)) => Status::Satisfiable,
             Ok(None) if failures == 0 => Status::Unsatisfiable,
@@ -232,7 +237,7 @@ impl Model<'_> {
                 Vec::from_iter((is_model || !is_excluded).then(|| interpretation.history(self.policy, None)));
             for repetition in candidate.repetitions.iter().flatten().filter(|_| is_admitted) {
                 // A long session waits until the search has had some time to find a short one.
-                let spent = STEPS_OF_WITNESS - budget.left();
+                let spent = budget.spent();
                 let most = if repetition.is_weighted { 3 + spent / 100_000 } else { (100_000 + spent / 5).isqrt() };
                 let request =
                     [Attribute::Name, Attribute::Arguments].map(|it| interpretation.attribute(repetition.event, it));

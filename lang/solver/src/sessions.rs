@@ -95,7 +95,7 @@ impl Interpretation {
                 let request = self.requests(event, verb).into_iter().next()?;
                 match self.related(Relation::Approval, event).first() {
                     Some(it) => {
-                        Given::Approved(request, (self.text(*it, Attribute::Name), self.text(*it, Attribute::Text)))
+                        Given::Approved(request, (self.text(*it, Attribute::Approval), self.text(*it, Attribute::Text)))
                     }
                     None => Given::Request { request, tool: self.runner(event), result: None },
                 }

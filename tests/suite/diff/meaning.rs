@@ -183,7 +183,7 @@ fn conditions_on_history() {
                 r#"ask call pay if tainted("x") label x call get"#,
                 "widens",
             ),
-            ("deny call pay if args.amount * 2 > 10", "deny call pay if args.amount + args.amount > 10", "unproved"),
+            ("deny call pay if args.amount * 2 > 10", "deny call pay if args.amount + args.amount > 10", "equivalent"),
         ],
     );
 }

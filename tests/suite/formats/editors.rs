@@ -89,6 +89,7 @@ fn strings_and_comments_are_where_the_language_has_them() {
 }
 
 #[test]
+#[ignore = "needs node and vscode-textmate"]
 fn every_word_of_the_language_is_known_to_the_grammar() {
     let pest = include_str!("../../../lang/syntax/src/grammar.pest");
     // Of the literals, the words are those in lower case. The one letter is that of an exponent.

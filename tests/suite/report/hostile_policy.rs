@@ -62,7 +62,7 @@ const FIELDS: &[(&str, &str)] = &[
     ("item", r#"allow call "GLOB", t, opens"#),
     ("tool", r#"tool "GLOB"(..) { allow read "/of/tool" }"#),
     ("parameter", r#"tool t("RAW"?: string, s?: string)"#),
-    ("type_", r#"tool opens(kind: "RAW" | "b")"#),
+    ("type_", r#"tool opens(kind?: "RAW" | "b")"#),
     ("atom", r#"tool reads() does read "/srv/TEXT""#),
     ("atom", r#"fact known("TEXT")"#),
     ("atom", r#"deny call t if has args.s, known(args.s) because "TEXT""#),

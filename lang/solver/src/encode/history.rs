@@ -41,7 +41,7 @@ impl Encoder<'_, '_> {
             Builtin::Refused => vec![row(&[Attribute::Refusal]).only_if(&event.has_type(EventType::Refusal))],
             Builtin::Approved => {
                 let approval = Binder::new(Domain::Related(Relation::Approval), event);
-                let [name, account] = [Attribute::Name, Attribute::Text].map(|it| approval.variable.attribute(it));
+                let [name, account] = [Attribute::Approval, Attribute::Text].map(|it| approval.variable.attribute(it));
                 vec![Row::over([binder.clone(), approval], [event.clone(), name, account])]
             }
             Builtin::Author => vec![row(&[Attribute::Agent])],

@@ -24,7 +24,11 @@ impl Encoder<'_, '_> {
         };
         let is_read: Vec<bool> = arguments.iter().zip(&wanted).map(is_read).collect();
         let table = match relation {
-            RelationRef::Builtin(builtin) => self.builtin(builtin, &wanted)?.into(),
+            RelationRef::Builtin(builtin) => self
+                .builtin(builtin, &wanted)?
+                .into_iter()
+                .map(|found| found.at_events(&wanted, &row.binders))
+                .collect(),
             RelationRef::Defined(relation) => self.defined(relation, wanted, is_read)?,
         };
         Ok(table.iter().map(|found| row.unified(arguments, found)).collect())

@@ -38,7 +38,7 @@ impl Interpretation {
             Attribute::Role => Value::text("user"),
             Attribute::Agent => Value::text("agent"),
             Attribute::Runner => Value::text(""),
-            Attribute::Name | Attribute::Text => Value::text("a"),
+            Attribute::Name | Attribute::Approval | Attribute::Text => Value::text("a"),
             Attribute::Refusal => Value::text("call a {}"),
             Attribute::Time => (0..event)
                 .rev()

@@ -1,6 +1,7 @@
 //! The main loop: an assignment, its check in each theory, and a candidate.
 
 use polc_core::region::OverBudget;
+use polc_syntax::value::Value;
 
 use super::candidate::Values;
 use super::congruence::Classes;
@@ -9,7 +10,7 @@ use super::relevancy::Assignment;
 use super::solver::Solver;
 use super::sums::Repetition;
 use super::{arithmetic, kinds, order};
-use crate::term::{Domain, Relation, Term};
+use crate::term::{Attribute, Domain, Relation, Term};
 
 /// Concrete values that agree with an assignment in every theory, though perhaps not with its quantifiers and sums.
 pub(crate) struct Candidate {
@@ -34,6 +35,13 @@ impl Solver<'_> {
             let has_some = |event: &Term| Term::some(Domain::Related(relation), event, |_| Term::truth(true));
             is_excluded |=
                 self.assert(&has_some(&Term::this()).or(&Term::some(Domain::Earlier, &Term::this(), has_some)).not());
+        }
+        // Nor can it take a role away.
+        let has_roles = |event| candidate.interpretation.attribute(event, Attribute::Roles) != Value::empty_object();
+        if !is_excluded && (0..candidate.interpretation.this()).any(has_roles) {
+            let is_lost = |role: &Term| Term::this().attribute(Attribute::Roles).has(role).not();
+            let loses_one = |event: &Term| Term::some(Domain::Keys, &event.attribute(Attribute::Roles), is_lost);
+            is_excluded = self.assert(&Term::some(Domain::Earlier, &Term::this(), loses_one).not());
         }
         if !is_excluded {
             self.clauses.conflict(candidate.justification.iter().cloned());

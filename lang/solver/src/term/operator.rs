@@ -137,8 +137,10 @@ pub(crate) enum Relation {
 pub(crate) enum Attribute {
     /// The word of an [`EventType`].
     Type,
-    /// The tool of a call or a result, or the name of an approval.
+    /// The tool of a call or a result.
     Name,
+    /// The name of an approval.
+    Approval,
     Arguments,
     Result,
     /// The call that a result belongs to.

@@ -103,6 +103,10 @@ impl Term {
                 Some(has_size(Kinds::OBJECT, fields.len()).and(&Self::all(each)))
             }
             (Op::Constant(Value::Text(text)), Op::Lower | Op::Concat) => other.pulled_back(&Language::literal(text)),
+            // Escaping changes no letter or digit, and adds none.
+            (Op::Constant(Value::Text(text)), Op::Escaped) if text.chars().all(|it| it.is_ascii_alphanumeric()) => {
+                Some(self.equals(&other.args[0]))
+            }
             _ => self.distributed(|branch| branch.equals(other)),
         }
     }

@@ -106,7 +106,7 @@ impl Recorder<'_> {
                 let accounts = if *is_approved { &["u", "v"][..1 + dice.below(2)] } else { &[] };
                 let approvals = Vec::from_iter(accounts.iter().map(|it| ("ops".to_owned(), (*it).to_owned())));
                 for (approval, (name, account)) in (FIRST_APPROVAL + 2 * event..).zip(&approvals) {
-                    self.set(approval, Attribute::Name, Value::text(name));
+                    self.set(approval, Attribute::Approval, Value::text(name));
                     self.set(approval, Attribute::Text, Value::text(account));
                     let members = self.interpretation.members.entry((Relation::Approval, Value::Event(event)));
                     members.or_default().push(Value::Event(approval));
