@@ -137,6 +137,11 @@ impl<'r> Values<'r> {
         .unwrap_or(Value::Null)
     }
 
+    /// The plainest term for an event.
+    pub fn name_of(&self, event: usize) -> Option<&'r Term> {
+        self.classes.members[self.events[event]].iter().min_by_key(|it| (it.generation, it.size))
+    }
+
     pub fn value_of_class(&self, class: Class) -> Option<&Value> {
         self.values[class].as_ref()
     }

@@ -43,8 +43,9 @@ impl Solver<'_> {
         for event in (0..interpretation.this()).filter(|_| interpretation.this() > FEW_EVENTS) {
             let members = &values.classes.members[values.events[event]];
             // The call of a result follows the result.
-            let name = members.iter().min_by_key(|it| (it.generation, it.size));
-            if let Some(name) = name.filter(|_| members.iter().all(|it| it.op != Op::Attribute(Attribute::Call))) {
+            if let Some(name) =
+                values.name_of(event).filter(|_| members.iter().all(|it| it.op != Op::Attribute(Attribute::Call)))
+            {
                 groups
                     .entry([Attribute::Type, Attribute::Name].map(|it| interpretation.stated(event, it)))
                     .or_default()

@@ -76,9 +76,7 @@ fn counterexamples(quantifier: &Term, values: &Values, evaluator: &mut Evaluator
         _ => Vec::new(),
     };
     let name = |member: &Value| match member {
-        Value::Event(number) => {
-            values.classes.members[values.events[*number]].iter().min_by_key(|it| (it.generation, it.size))
-        }
+        Value::Event(number) => values.name_of(*number),
         _ => {
             named.iter().copied().filter(|term| values.value(term) == *member).min_by_key(|it| it.as_value().is_some())
         }

@@ -57,11 +57,12 @@ impl Solver<'_> {
 
         let (before, constants) = (self.clauses.count(), self.constants(|form| form.op == Op::Magnitude));
         self.instantiate_at_last_members(values)?;
-        if sums.iter().any(|(sum, ..)| is_over(sum, EventType::Request(Verb::Call))) {
-            wrong
-                .iter()
-                .filter(|(sum, ..)| EventType::RESULTS.iter().any(|it| is_over(sum, *it)))
-                .for_each(|(sum, ..)| self.reindex(sum));
+        let over_calls =
+            Vec::from_iter(sums.iter().map(|it| it.0).filter(|it| is_over(it, EventType::Request(Verb::Call))));
+        for (sum, ..) in wrong.iter().filter(|_| !over_calls.is_empty()) {
+            if sum.args[0] == Term::this() && EventType::RESULTS.iter().any(|it| is_over(sum, *it)) {
+                self.reindex(sum, &over_calls);
+            }
         }
         if self.clauses.count() > before {
             return Ok(Some(repetitions));
@@ -86,11 +87,16 @@ impl Solver<'_> {
                 };
                 let order = one.1.cmp(&(factor * &other.1));
                 let mut members = one.2.iter().chain(&other.2).map(|(member, _)| member);
-                if order.is_ne()
-                    && !members
-                        .any(|it| weight(&one.2, it.clone()).cmp(&(factor * &weight(&other.2, it.clone()))) == order)
+                let margin =
+                    |member: &Value| &(factor * &weight(&other.2, member.clone())) - &weight(&one.2, member.clone());
+                if order.is_ne() && !members.clone().any(|it| Number::ZERO.cmp(&margin(it)) == order) {
+                    self.compare(one.0, factor, other.0, order.is_gt(), None);
+                } else if [one.0, other.0].iter().all(|it| it.args[0] == Term::this() && it.generation == 0)
+                    && members.clone().all(|it| margin(it) >= Number::ZERO)
+                    && let Some(Value::Event(event)) = members.find(|it| &one.1 + &margin(it) > factor * &other.1)
+                    && let Some(event) = values.name_of(*event).filter(|it| it.generation == 0)
                 {
-                    self.compare(one.0, factor, other.0, order.is_gt());
+                    self.compare(one.0, factor, other.0, true, Some(event));
                 }
             }
         }
@@ -134,8 +140,13 @@ impl Solver<'_> {
         Ok(())
     }
 
-    /// Each result has a call of its own, so a sum over results is one over their calls.
-    fn reindex(&mut self, sum: &Term) {
+    /// Each result has a call of its own, so a sum over results is one over their calls. It is then compared with the
+    /// other sums over calls, taken up to the present.
+    fn reindex(&mut self, sum: &Term, over_calls: &[&Term]) {
+        for other in over_calls.iter().filter(|it| it.args[1..].iter().all(|body| body.generation == 0)) {
+            let until_now = Term::apply(&other.op, &[Term::this(), other.args[1].clone(), other.args[2].clone()]);
+            self.clauses.watch(sum, &until_now.at_most(sum));
+        }
         let call = Binder::new(Domain::Earlier, &sum.args[0]);
         let result = call.variable.attribute(Attribute::Answer);
         let mut of_call = |term: &Term| match term.op {
@@ -153,8 +164,14 @@ impl Solver<'_> {
         self.clauses.lemma(&[sum], &sum.same_as(&call.sum(&is_answered.and(&condition), &weight)));
     }
 
-    /// If one sum is above or below a multiple of another, then so is what some member adds to it.
-    fn compare(&mut self, one: &Term, factor: &Number, other: &Term, is_above: bool) {
+    /// If one sum is above or below a multiple of another, then so is what some member adds to it. The same holds of the
+    /// two sums without one event.
+    fn compare(&mut self, one: &Term, factor: &Number, other: &Term, is_above: bool, left_out: Option<&Term>) {
+        let rest = |sum: &Term| {
+            let Some(event) = left_out else { return sum.clone() };
+            let [condition, weight] = [1, 2].map(|at| sum.args[at].instantiated(event));
+            sum.minus(&event.before(&sum.args[0]).and(&condition).select(&weight, &Term::zero()))
+        };
         let is_beyond =
             |a: &Term, b: &Term| if is_above { b.scaled(factor).below(a) } else { a.below(&b.scaled(factor)) };
         let in_domain_of = |sum: &Term| {
@@ -173,7 +190,7 @@ impl Solver<'_> {
         };
         trace!("  compare {one:.1?} {factor} {other:.1?} {is_above}");
         let has_member = Term::any([one, other].into_iter().filter_map(in_domain_of));
-        self.clauses.lemma(&[one, other], &is_beyond(one, other).implies(&has_member));
+        self.clauses.lemma(&[one, other], &is_beyond(&rest(one), &rest(other)).implies(&has_member));
     }
 
     /// A sum that has members is the weight of the last one plus the sum of those before it.

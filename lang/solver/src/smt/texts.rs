@@ -37,6 +37,14 @@ impl<'r> Values<'r> {
             return Ok(text.to_owned());
         }
         let (mut likely, operands) = (self.computed(class, solver)?, self.operand_texts(class, solver)?);
+        // A computed pattern is what its parts make it. It is the test that is refined.
+        let is_pattern =
+            |(atom, _): &(&Term, bool)| matches!(atom.op, Op::Test(Test::Matches(..) | Test::IsPattern(..)));
+        if let Some(text) = likely.first().filter(|_| {
+            self.literals[class].iter().all(|it| is_pattern(it) || matches!(it.0.op, Op::Is(_) | Op::SameKind))
+        }) {
+            return Ok(text.clone());
+        }
         likely.extend(self.usual(class).into_iter().chain(operands));
         if let Some(text) = likely.iter().find(|text| self.fits(class, text)) {
             return Ok(text.clone());
