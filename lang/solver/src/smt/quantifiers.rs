@@ -1,5 +1,6 @@
 //! Model-based quantifier instantiation, and Skolemisation on demand.
 
+use polc_core::policy::Verb;
 use polc_core::region::OverBudget;
 use polc_syntax::value::Value;
 
@@ -7,7 +8,7 @@ use super::candidate::Values;
 use super::interpretation::Evaluator;
 use super::solver::Solver;
 use crate::blame::Obstacle;
-use crate::term::{Binder, Domain, Op, Term};
+use crate::term::{Attribute, Binder, Domain, EventType, Op, Term};
 
 /// How many instances of one universal formula are added in a round.
 const MOST_INSTANCES: usize = 8;
@@ -45,6 +46,30 @@ impl Solver<'_> {
             }
             self.clauses.lemma(&[atom], &atom.implies(&instance));
             self.expanded.insert(atom.clone());
+            if atom.op == Op::Exists(Domain::Earlier) && atom.generation > 1 {
+                self.name_first_call(atom)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// If the tool that a quantifier names is ever called, some call is its first. That ends a chain in which each call
+    /// needs another, whatever their arguments are.
+    fn name_first_call(&mut self, quantifier: &Term) -> Result<(), OverBudget> {
+        let is_name = |it: &Term| it.op == Op::Attribute(Attribute::Name) && it.loose == 1;
+        let mut equalities =
+            quantifier.args[1].conjuncts().iter().filter(|it| it.op == Op::Equal && it.args.iter().any(is_name));
+        let Some(tool) = equalities.find_map(|it| it.args.iter().find(|it| it.as_text().is_some())) else {
+            return Ok(());
+        };
+        let is_call = |event: &Term| {
+            event.has_type(EventType::Request(Verb::Call)).and(&event.attribute(Attribute::Name).equals(tool))
+        };
+        let is_called = Term::some(Domain::Earlier, &Term::this(), is_call);
+        if self.expanded.insert(Term::row(&is_called, tool)) {
+            let first = self.skolem(&is_called, Domain::Earlier.sort());
+            let is_first = self.instance(&is_called, &first)?.without(&Term::some(Domain::Earlier, &first, is_call));
+            self.clauses.lemma(&[], &is_called.implies(&is_first));
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::relevancy::Assignment;
 use super::solver::Solver;
 use super::sums::Repetition;
 use super::{arithmetic, kinds, order};
-use crate::term::{Attribute, Domain, Relation, Term};
+use crate::term::{Attribute, Domain, EventType, Relation, Term};
 
 /// Concrete values that agree with an assignment in every theory, though perhaps not with its quantifiers and sums.
 pub(crate) struct Candidate {
@@ -36,7 +36,13 @@ impl Solver<'_> {
             is_excluded |=
                 self.assert(&has_some(&Term::this()).or(&Term::some(Domain::Earlier, &Term::this(), has_some)).not());
         }
-        // Nor can it take a role away.
+        let is_lost =
+            |event| candidate.interpretation.attribute(event, Attribute::Type) == Value::text(EventType::Lost.word());
+        if (0..=candidate.interpretation.this()).any(is_lost) {
+            is_excluded |= self
+                .assert(&Term::some(Domain::Earlier, &Term::this().after(), |it| it.has_type(EventType::Lost)).not());
+        }
+        // Nor can a test take a role away.
         let has_roles = |event| candidate.interpretation.attribute(event, Attribute::Roles) != Value::empty_object();
         if !is_excluded && (0..candidate.interpretation.this()).any(has_roles) {
             let is_lost = |role: &Term| Term::this().attribute(Attribute::Roles).has(role).not();
