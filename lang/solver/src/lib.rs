@@ -4,11 +4,6 @@
 //! patterns alone goes to the region search, and any other to an SMT solver. "Nothing satisfies it" is a proof, and
 //! anything found is only a candidate until the evaluator has replayed it.
 
-macro_rules! trace {
-    ($($arg:tt)*) => { if *$crate::TRACE { eprintln!($($arg)*) } };
-}
-static TRACE: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var_os("POLC_TRACE").is_some());
-
 mod admission;
 mod assumptions;
 mod blame;

@@ -190,13 +190,11 @@ impl Model<'_> {
         if goal.is_false() {
             return Ok(None);
         }
-        trace!("SEARCH {} {goal:.3?}", goal.size);
         let budget = Budget::new(steps);
         let mut solver = Solver::new(goal, &budget);
         solver.prefer(preferred);
         let mut failures = 0;
         let found = self.refine(&mut solver, goal, &budget, &mut failures, replay);
-        trace!("END {:?} failures {failures} spent {}", found.as_ref().map(|it| it.is_some()), budget.spent());
         let status = match &found {
             Ok(Some(_)) => Status::Satisfiable,
             Ok(None) if failures == 0 => Status::Unsatisfiable,
@@ -227,7 +225,6 @@ impl Model<'_> {
             for assumption in self.assumptions(interpretation, goal) {
                 let is_broken = !interpretation.holds(&assumption, budget)?;
                 if is_broken || candidate.repetitions.is_some() && assumption.has_feature(Features::SUM) {
-                    trace!("  broken {assumption:.5?}");
                     is_admitted &= !is_broken;
                     is_excluded |= solver.assert(&assumption);
                 }
@@ -251,7 +248,6 @@ impl Model<'_> {
             }
             for given in histories.into_iter().flatten() {
                 budget.spend(2_000 + 10 * given.len().pow(2))?;
-                trace!("  replay {:?}", given.iter().take(12).map(|it| it.to_string()).collect::<Vec<_>>());
                 if let Some(found) = replay(interpretation, given) {
                     return Ok(Some(found));
                 }

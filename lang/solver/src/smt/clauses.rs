@@ -106,7 +106,6 @@ impl Clauses {
     pub fn prefer(&mut self, triggers: &[&Term], formula: &Term) -> bool {
         let is_new = formula.as_bool().is_none() && self.known.insert((formula.clone(), Vec::new(), true));
         if is_new {
-            trace!("  prefer {formula:.4?}");
             let literal = self.literal(formula);
             self.assumed.push((literal, self.lemmas.len()));
             self.attach(triggers, formula);
@@ -233,7 +232,6 @@ impl Clauses {
                 return Ok(false);
             };
             let (_, lemma) = self.assumed.remove(newest);
-            trace!("  drop {:.4?}", self.lemmas[lemma].formula);
             self.lemmas[lemma].is_dropped = true;
         }
     }

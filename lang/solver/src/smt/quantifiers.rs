@@ -19,7 +19,6 @@ impl Solver<'_> {
         let before = self.clauses.count();
         for (atom, _) in quantifiers.clone().filter(|(_, value)| !value) {
             for member in counterexamples(atom, values, evaluator)? {
-                trace!("  instance {member:.3?} of {atom:.3?}");
                 let triggers = if values.assignment.is_relevant(&member) { vec![atom, &member] } else { vec![atom] };
                 let instance = self.instance(atom, &member)?;
                 self.clauses.lemma(&triggers, &instance.implies(atom));
@@ -38,7 +37,6 @@ impl Solver<'_> {
                 continue;
             }
             let member = self.skolem(atom, atom.op.domain().map_or(atom.sort, Domain::sort));
-            trace!("  skolem {member:?} for {atom:.5?}");
             let mut instance = self.instance(atom, &member)?;
             if atom.op == Op::Exists(Domain::Earlier) && atom.generation > 0 {
                 // The earliest such event will do, and it ends a chain in which each event needs an earlier one.

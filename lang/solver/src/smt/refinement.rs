@@ -61,7 +61,6 @@ impl Solver<'_> {
     }
 
     fn refine(&mut self, term: &Term, values: &Values) {
-        trace!("  wrong {term:.4?} of {:?}", values.operands(term).iter().map(|it| it.to_string()).collect::<Vec<_>>());
         match (&term.op, &term.args[..]) {
             (Op::SameKind, [a, b]) => self.clauses.lemma(&[term], &term.same_as(&a.shares_a_kind_with(b))),
             (Op::Equal, [a, b]) => self.extensionality(term, a, b, values),

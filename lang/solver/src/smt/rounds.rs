@@ -72,25 +72,21 @@ impl Solver<'_> {
         let classes = Classes::of(assignment);
         classes.check(assignment, &mut self.clauses);
         if self.clauses.count() > before {
-            trace!("congruence");
             return Ok(None);
         }
         let kinds = kinds::choose(assignment, &classes, &mut self.clauses);
         let numbers = arithmetic::solve(assignment, &classes, &mut self.clauses, self.budget)?;
         let order = order::sort(assignment, &classes, &numbers, &mut self.clauses);
         if self.clauses.count() > before {
-            trace!("theory");
             return Ok(None);
         }
         let mut values = Values::new(assignment, &classes, kinds, &order, numbers);
         values.complete(&order, self)?;
         if self.clauses.count() > before {
-            trace!("values");
             return Ok(None);
         }
         let interpretation = self.check_applications(&values)?;
         if self.clauses.count() > before {
-            trace!("applications");
             return Ok(None);
         }
         self.prefer_plain(assignment);
@@ -102,12 +98,6 @@ impl Solver<'_> {
             self.check_quantifiers(&values, &mut evaluator)?;
             repetitions = self.check_sums(&values, &mut evaluator, self.clauses.count() > before)?;
         }
-        trace!(
-            "candidate {} events, {} literals, {} left",
-            interpretation.this(),
-            assignment.literals.len(),
-            self.budget.left()
-        );
         let (is_excluded, justification) = (self.clauses.count() > before, assignment.justification());
         Ok(Some(Candidate { interpretation, is_excluded, is_plain, repetitions, justification }))
     }

@@ -188,7 +188,6 @@ impl Solver<'_> {
             let where_one = in_other.select(&is_beyond(&a, &b), &is_beyond(&a, &zero));
             Some(binder.exists(&in_one.select(&where_one, &in_other.and(&is_beyond(&zero, &b)))))
         };
-        trace!("  compare {one:.1?} {factor} {other:.1?} {is_above}");
         let has_member = Term::any([one, other].into_iter().filter_map(in_domain_of));
         self.clauses.lemma(&[one, other], &is_beyond(&rest(one), &rest(other)).implies(&has_member));
     }
@@ -201,7 +200,6 @@ impl Solver<'_> {
             return;
         };
         let last = self.skolem(sum, binder.domain.sort());
-        trace!("  split {last:?} of {sum:.3?}");
         self.last_members.extend((binder.domain == Domain::Earlier).then(|| last.clone()));
         let is_before = |a: &Term, b: &Term| if binder.domain == Domain::Positions { a.below(b) } else { a.before(b) };
         let rest = match binder.domain {
