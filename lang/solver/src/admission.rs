@@ -11,10 +11,11 @@ use crate::requests;
 use crate::smt::Interpretation;
 use crate::term::{Attribute, Domain, EventType, Features, Relation, Term};
 use crate::translation::term_of;
+use crate::witness::reads_approvals;
 
 impl Model<'_> {
-    /// The conjuncts of: the request being decided is allowed or could be approved, and has only approvals that it asks
-    /// for.
+    /// The conjuncts of: the request being decided is allowed or is approved, and has only approvals that it asks for, from
+    /// those who may give them.
     pub(crate) fn admitted(&self, verb: Verb) -> Term {
         let view = self.view(verb, None);
         let is_admitted = self.at_most(&view, None, Effect::Ask).and(&Formula::of(&requests::well_formed(verb)));
@@ -39,7 +40,20 @@ impl Model<'_> {
             Term::any(asking.map(|(approver, holds)| is_named(approver).and(&term_of(holds)))).or(&by_parts)
         };
         let has_other = Term::some(Domain::Related(Relation::Approval), &Term::this(), |it| is_asked_for(it).not());
-        term_of(&is_admitted).without(&has_other)
+        let is_admitted = term_of(&is_admitted).without(&has_other);
+        if !reads_approvals(self.policy) {
+            return is_admitted;
+        }
+        let by_account = |approval: &Term| {
+            let [name, account] = [Attribute::Approval, Attribute::Text].map(|it| approval.attribute(it));
+            Term::all(self.policy.approvals.iter().filter(|it| it.groups.is_empty()).map(|it| {
+                name.equals(&Term::text(&it.name))
+                    .implies(&Term::any(it.users.iter().map(|user| account.equals(&Term::text(user)))))
+            }))
+        };
+        let has = |test: &dyn Fn(&Term) -> Term| Term::some(Domain::Related(Relation::Approval), &Term::this(), test);
+        let is_approved = term_of(&view.at_most(Effect::Allow)).or(&has(&|_| Term::truth(true)));
+        is_admitted.and(&is_approved).without(&has(&|approval| by_account(approval).not()))
     }
 
     /// The formulas on history that bear on the events of an interpretation. A proof needs few of them, so they are only

@@ -36,8 +36,8 @@ impl<'a> Model<'a> {
         }
         match (reads(Input::Query), verb, permits) {
             (false, ..) => as_formulas(encoded(&Term::this())),
-            (_, Verb::Http, true) => as_formulas(for_some_query(condition, |it| encoded(it).negated()).negated()),
-            (_, Verb::Http, false) => as_formulas(for_some_query(condition, encoded)),
+            (_, Verb::Http, true) => as_formulas(for_some_query(|it| encoded(it).negated()).negated()),
+            (_, Verb::Http, false) => as_formulas(for_some_query(encoded)),
             // A raw connection could carry any query.
             (.., true) => Truth::FALSE,
             (.., false) => Truth::TRUE,
@@ -112,14 +112,11 @@ impl<'a> Model<'a> {
 }
 
 /// True if a condition is true for some choice of one value for each name of the query, and false if it is for all.
-fn for_some_query(condition: &Condition, truth: impl Fn(&Term) -> Truth<Term>) -> Truth<Term> {
+fn for_some_query(truth: impl Fn(&Term) -> Truth<Term>) -> Truth<Term> {
     let choice = Binder::new(Domain::Related(Relation::Query), &Term::this());
-    let names = condition.uses.fields.keys().chain(&condition.uses.tested_fields).filter(|(of, _)| *of == Input::Query);
-    let has_same_names = Term::all(names.map(|(_, name)| {
-        let [first, other] =
-            [&Term::this(), &choice.variable].map(|it| it.attribute(Attribute::Query).has(&Term::text(name)));
-        first.same_as(&other)
-    }));
+    let [own, chosen] = [&Term::this(), &choice.variable].map(|it| it.attribute(Attribute::Query));
+    let has_further = |one: &Term, other: &Term| Term::some(Domain::Keys, one, |name| other.has(name).not());
+    let has_same_names = has_further(&own, &chosen).or(&has_further(&chosen, &own)).not();
     let (first, other) = (truth(&Term::this()), truth(&choice.variable));
     Truth {
         yes: first.yes.or(&choice.exists(&has_same_names.and(&other.yes))),

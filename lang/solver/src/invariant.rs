@@ -116,7 +116,9 @@ impl Model<'_> {
         let Some((index, request, tool, result)) = last else {
             return Violation { witness: None, after: given, is_error };
         };
-        let later = given.split_off(index).into_iter().skip(1);
+        // A witness cannot state its approval, so an approved request is also the first of the steps after it.
+        let is_bare = matches!(given[index], Given::Request { .. });
+        let later = given.split_off(index).into_iter().skip(is_bare.into());
         let after = result.map(|result| Given::Result(request.clone(), result)).into_iter().chain(later).collect();
         Violation { witness: Some(Witness { request, task, tool, given }), after, is_error }
     }
@@ -130,7 +132,7 @@ impl Model<'_> {
     ) -> Result<bool, polc_core::region::OverBudget> {
         let known = Truth::any(own.iter().map(|it| self.on_history(it).negated()).collect()).negated();
         let wanted = other.on_history(invariant);
-        let has_gap = known.yes.without(&wanted.yes).or(&wanted.no.without(&known.no).and(&known.yes));
+        let has_gap = known.yes.without(&wanted.yes).or(&wanted.no.without(&known.no));
         Ok(!self.is_possible(&has_gap.as_formula(), None)?)
     }
 }

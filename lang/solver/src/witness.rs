@@ -3,7 +3,7 @@
 use std::fmt;
 
 use polc_core::eval::{Answer, Session};
-use polc_core::policy::{Effect, Policy, Scope, ToolFailure};
+use polc_core::policy::{Approver, Builtin, Effect, Literal, LiteralKind, Policy, RelationRef, Scope, ToolFailure};
 use polc_core::request::Request;
 use polc_syntax::text::quote;
 use polc_syntax::value::{Decimal, Value};
@@ -61,6 +61,10 @@ impl fmt::Display for Given {
                     Self::Request { request: request.clone(), tool: None, result: Some(result.clone()) }
                 )
             }
+            Self::Request { request, tool: Some(tool), result } => {
+                let step = Self::Request { request: request.clone(), tool: None, result: result.clone() };
+                write!(f, "{step}  # by the tool {}", quote(tool))
+            }
             Self::Request { request, result: None, .. } => write!(f, "{request}"),
             Self::Request { request, result: Some(Ok(value)), .. } => write!(f, "{request} returns {value}"),
             Self::Request { request, result: Some(Err(ToolFailure(text))), .. } => {
@@ -81,19 +85,19 @@ impl Witness {
     }
 
     /// Whether the policy admits each step from the `first` on: a request is allowed, or asks for the approval that it
-    /// has, and a result has its call.
+    /// has, a refused one is not allowed, and a result has its call.
     pub(crate) fn is_admitted(&self, policy: &Policy, first: usize) -> bool {
+        // A step may leave its approval out only if nothing reads approvals.
+        let has_requests = self.given[first..].iter().any(|step| matches!(step, Given::Request { .. }));
+        let strictest = if has_requests && reads_approvals(policy) { Effect::Allow } else { Effect::Ask };
         let mut is_admitted = true;
         self.replay(policy, |session, index, step| {
             is_admitted = is_admitted
                 && (index < first
                     || match step {
-                        Given::Request { request, .. } => session.decide(request).effect != Effect::Deny,
-                        Given::Approved(request, (approval, _)) => {
-                            let answer = session.decide(request);
-                            answer.effect == Effect::Ask
-                                && answer.approvers.iter().any(|it| it.name(policy) == approval)
-                        }
+                        Given::Request { request, .. } => session.decide(request).effect <= strictest,
+                        Given::Approved(request, by) => is_approval(policy, &session.decide(request), by),
+                        Given::Refused(request) => session.decide(request).effect != Effect::Allow,
                         Given::Result(call, _) => session.pending_call(call).is_some(),
                         _ => true,
                     });
@@ -114,6 +118,32 @@ impl Witness {
         session.context.scope = scope(self.tool.as_ref());
         session
     }
+}
+
+/// Whether this one account, by this approval, is all that an answer waits for.
+fn is_approval(policy: &Policy, answer: &Answer, (name, account): &(String, String)) -> bool {
+    let is_enough = |approver: &Approver| match approver {
+        Approver::Named(approval) => {
+            let approval = &policy.approvals[*approval];
+            approval.quorum <= 1 && (!approval.groups.is_empty() || approval.users.contains(account))
+        }
+        _ => true,
+    };
+    answer.effect == Effect::Ask && answer.approvers.iter().all(|it| it.name(policy) == name && is_enough(it))
+}
+
+pub(crate) fn reads_approvals(policy: &Policy) -> bool {
+    fn reads(literals: &[Literal]) -> bool {
+        literals.iter().any(|literal| {
+            matches!(literal.kind, LiteralKind::Relation(RelationRef::Builtin(Builtin::Approved), _))
+                || literal.parts().into_iter().any(reads)
+        })
+    }
+    let guards =
+        policy.rules.iter().map(|it| &it.condition).chain(policy.labels.iter().map(|it| &it.condition)).flatten();
+    let claims = policy.assertions.iter().filter_map(|it| it.claim.condition());
+    let bodies = policy.relations.iter().flat_map(|it| &it.clauses).map(|it| &it.body);
+    guards.chain(claims).chain(bodies).any(|it| it.uses.reads_history && reads(&it.literals))
 }
 
 impl Given {

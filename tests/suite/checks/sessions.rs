@@ -162,3 +162,44 @@ assert never call carpet
     let related = found[0]["related"].as_array().unwrap();
     assert_eq!(Vec::from_iter(related.iter().map(line)), [5], "{found:#?}");
 }
+
+#[test]
+fn a_session_has_the_approvals_that_its_requests_wait_for() {
+    let policy = r#"approval ops { user "ana" }  allow call restart with approval by ops
+        allow call report if approved(_, "ops", "§")  assert possible call report
+        assert invariant not (called(E, "restart", _), not approved(E, "ops", _))"#;
+    holds(&policy.replace('§', "ana"));
+    assert!(errors(&policy.replace('§', "bo")).iter().any(|it| text(it, "message").contains("no session gets")));
+}
+
+#[test]
+fn what_is_always_allowed_is_never_refused_in_a_session() {
+    let policy = r#"§ allow call retry if refused(_, "call pay {}")  assert possible call retry"#;
+    holds(&policy.replace('§', ""));
+    assert_ne!(errors(&policy.replace('§', "allow call pay")), [Value::Null; 0]);
+}
+
+#[test]
+fn a_step_in_a_tools_block_says_so() {
+    let finding =
+        failure(r#"tool t() { allow call x }  allow call t  allow call y if called(_, "x", _)  assert never call y"#);
+    assert!(finding["tool"] == "t" || finding["given"][0] == r#"call x {}  # by the tool "t""#, "{finding:#}");
+}
+
+#[test]
+fn sums_within_a_window_and_over_results_are_bounded_by_the_calls() {
+    let paid =
+        |relation: &str, hours: u32| format!("sum A.amount {{ {relation}, happened(E, T), now - T < {hours}h }}");
+    let (called, returned) = (r#"called(E, "pay", A)"#, r#"returned(E, "pay", A, _)"#);
+    let daily = format!(
+        "tool pay(amount: number)  allow call pay if args.amount > 0, args.amount + {} <= 500",
+        paid(called, 24)
+    );
+    holds(&format!("{daily}  assert invariant {} <= 500", paid(called, 1)));
+    failure(&format!("{daily}  assert invariant {} <= 500", paid(returned, 1)));
+    failure(&format!("{daily}  assert invariant sum A.amount {{ {called} }} <= 2000"));
+    holds(&format!(
+        "tool pay(amount: number)  allow call pay if args.amount > 0, args.amount + sum A.amount {{ {called} }} <= 500
+         assert invariant sum A.amount {{ {returned} }} <= 500"
+    ));
+}

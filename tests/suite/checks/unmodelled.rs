@@ -45,7 +45,7 @@ fn a_grant_that_the_model_lacks_leaves_what_it_could_break_unproved() {
 #[test]
 fn such_a_grant_could_add_events_that_break_an_invariant() {
     let (graphql, rest) = (openshell(GRAPHQL), openshell(READ_ONLY));
-    let claim = r#"assert invariant not called(_, "publish", _)"#;
+    let claim = r#"deny call publish assert invariant not called(_, "publish", _)"#;
     assert_eq!(errors(&[("p.yaml", &graphql)], claim), ["unproved"]);
     assert_eq!(errors(&[("p.yaml", &rest)], claim), [""; 0]);
 }

@@ -58,3 +58,12 @@ fn a_reworded_assertion_is_kept() {
         expect(old, new, "equivalent");
     }
 }
+
+#[test]
+fn an_invariant_that_is_an_error_does_not_stand_in_for_one_that_is_false() {
+    let [old, new] = ["not has R.ok", "R.ok != R.ok"]
+        .map(|test| format!(r#"allow call check  assert invariant not (returned(_, "check", _, R), {test})"#));
+    let verdict = |new| diff_of(&two(&old, new), &["old.pol", "new.pol"])["verdict"].clone();
+    assert_eq!(verdict(&old), "equivalent");
+    assert!(["widens", "mixed"].contains(&verdict(&new).as_str().unwrap()));
+}

@@ -180,3 +180,16 @@ fn files_that_grant_nothing_are_compared_as_a_policy_would_import_them() {
         assert_eq!(verdict(&with, &format!("{restriction} deny listen 22")), "equivalent", "{restriction}");
     }
 }
+
+#[test]
+fn a_dropped_effect_that_a_limit_counted_is_reported() {
+    for (limit, verdict) in [(r#"limit write "/" to 2 per session"#, "unproved"), ("", "equivalent")] {
+        let [old, new] = [2, 1].map(|times| {
+            format!(
+                r#"allow call e  allow write "/"  {limit}  tool e(p: string) {}"#,
+                "does write args.p ".repeat(times)
+            )
+        });
+        assert_eq!(super::diff_of(&super::two(&old, &new), &["old.pol", "new.pol"])["verdict"], verdict);
+    }
+}

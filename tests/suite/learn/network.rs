@@ -90,7 +90,7 @@ fn its_own_server_needs_a_port_and_no_connection() {
 }
 
 #[test]
-#[ignore = "needs python3, Landlock and user namespaces"]
+#[ignore = "needs python3, Landlock ABI 9 and user namespaces"]
 fn a_unix_socket_is_granted_and_a_datagram_is_flagged() {
     require_system_programs(&["python3"]);
     let fixture = Fixture::new(&[]);

@@ -89,7 +89,7 @@ fn sh_git_and_python_write_the_output_and_cannot_read_keys() {
     project.refuses("git hash-object ~/.ssh/id");
     project.refuses("python3 -c \"import os; open(os.path.expanduser('~/.ssh/id'))\"");
     project.refuses("echo a > elsewhere");
-    let unix_then_netlink = "python3 -c 'import socket; socket.socket(socket.AF_UNIX); print(\"unix\"); socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)'";
+    let unix_then_netlink = "python3 -c 'import socket; socket.socketpair(); print(\"unix\"); socket.socket(socket.AF_NETLINK, socket.SOCK_RAW)'";
     project.start("/bin/sh", &["-c", unix_then_netlink]).success();
     project.sh(unix_then_netlink).expect_code(1).says("unix").says("Operation not permitted");
 }

@@ -334,7 +334,7 @@ fn a_granted_path_in_the_workspace_can_be_made_and_replaced() {
 }
 
 #[test]
-#[ignore = "needs python3, Landlock and user namespaces"]
+#[ignore = "needs python3, Landlock ABI 9 and user namespaces"]
 fn a_unix_socket_needs_a_grant_of_its_own() {
     let policy = r#"allow read, write "."  allow socket "./run"  deny socket "./run/denied""#;
     require_system_programs(&["python3"]);

@@ -106,12 +106,11 @@ for _ in range(3000):
 
 #[test]
 #[ignore = "needs python3, Landlock and user namespaces"]
-fn the_callers_own_streams_terminal_and_sockets_work() {
+fn the_callers_own_streams_and_terminal_work() {
     let policy = format!("{EVERYDAY} allow read, write \"/dev/ptmx\", \"/dev/pts\", \"/dev/tty\"");
     let script = "
-import ctypes, os, pty, socket
+import ctypes, os, pty
 ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
-server = socket.socket(socket.AF_UNIX); server.bind('s'); server.listen(); socket.socket(socket.AF_UNIX).connect(server.getsockname())
 child, terminal = pty.fork()
 if not child: os.write(os.open('/dev/tty', os.O_WRONLY), b'own terminal'); os._exit(0)
 print(os.read(terminal, 99), file=open('/dev/stdout', 'w'))";
@@ -119,6 +118,21 @@ print(os.read(terminal, 99), file=open('/dev/stdout', 'w'))";
     for fixture in Fixture::for_all(&policy, &[]) {
         fixture.scratch.write("w/script.py", script);
         fixture.sh("python3 script.py | cat").success().says("own terminal");
+    }
+}
+
+#[test]
+#[ignore = "needs python3, Landlock ABI 9 and user namespaces"]
+fn the_callers_own_sockets_work() {
+    let script = "
+import ctypes, socket
+ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)
+server = socket.socket(socket.AF_UNIX); server.bind('s'); server.listen(); socket.socket(socket.AF_UNIX).connect(server.getsockname())
+print('connected')";
+    require_system_programs(&["python3"]);
+    for fixture in Fixture::for_all(EVERYDAY, &[]) {
+        fixture.scratch.write("w/script.py", script);
+        fixture.sh("python3 script.py").success().says("connected");
         fixture.refuses(&["python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind(\".mcp.json\")'"]);
     }
 }

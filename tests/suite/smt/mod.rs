@@ -62,13 +62,13 @@ fn the_status_is_withheld_for_a_character_that_smt_lib_lacks() {
 #[test]
 #[ignore = "needs z3"]
 fn z3_confirms_the_checks_of_the_examples() {
-    Tally::of(&queries_of_checks("examples")).expect_confirmed(75);
+    Tally::of(&queries_of_checks("examples")).expect_confirmed([75, 50]);
 }
 
 #[test]
 #[ignore = "needs z3"]
 fn z3_confirms_assertions_and_invariants() {
-    Tally::of(&queries_of_checks("tests/suite/smt/policies")).expect_confirmed(75);
+    Tally::of(&queries_of_checks("tests/suite/smt/policies")).expect_confirmed([75, 50]);
 }
 
 #[test]
@@ -94,7 +94,7 @@ fn z3_confirms_diffs() {
         let output = scratch.polc(&["diff", "old.pol", "new.pol", "--emit-smt", "smt"]);
         assert!(matches!(output.code, Some(0 | 1)), "{output:?}");
     }
-    Tally::of(&queries(&scratch)).expect_confirmed(60);
+    Tally::of(&queries(&scratch)).expect_confirmed([60, 50]);
 }
 
 #[test]
@@ -111,7 +111,7 @@ assert never call say if len(args.text) < 6
     scratch.polc(&["check", "--emit-smt", "smt"]).expect_code(1).says("assertion-failed");
     let queries = queries(&scratch);
     assert!(queries.iter().all(|it| it.text.is_ascii()) && queries.iter().any(|it| it.text.contains("(exit)")));
-    Tally::of(&queries).expect_confirmed(100);
+    Tally::of(&queries).expect_confirmed([100, 100]);
 }
 
 #[test]

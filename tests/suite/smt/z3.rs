@@ -69,12 +69,12 @@ impl Tally {
         tally
     }
 
-    /// Fails unless z3 contradicts nothing, and confirms this share of each of polc's two answers.
+    /// Fails unless z3 contradicts nothing, and confirms these percentages of polc's `unsat` and `sat`.
     #[track_caller]
-    pub fn expect_confirmed(&self, percent: usize) {
+    pub fn expect_confirmed(&self, [of_unsat, of_sat]: [usize; 2]) {
         assert!(self.contradicted.is_empty(), "z3 contradicts:\n{}", self.contradicted.join("\n"));
         println!("{} are unknown to polc", self.unknown);
-        for (status, [confirmed, all]) in [("unsat", self.unsat), ("sat", self.sat)] {
+        for (status, [confirmed, all], percent) in [("unsat", self.unsat, of_unsat), ("sat", self.sat, of_sat)] {
             println!("z3 confirms {confirmed} of {all} that are {status}");
             assert!(all > 0 && confirmed * 100 >= all * percent, "that is less than {percent}%");
         }

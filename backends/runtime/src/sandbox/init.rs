@@ -87,9 +87,11 @@ impl Channels {
         let inherited = InheritedState { blocked, open_files, umask: umask(Mode::empty()) };
         system::open_more_files();
         let processes = self.has_namespaces.then(enter_namespaces).transpose()?;
-        let streams = supervisor::standard_streams().map_err(cannot("hand over the standard streams"))?;
+        let streams = supervisor::standard_streams();
 
         let mut spec: LaunchSpec = launch_spec::receive(&pipe).map_err(cannot("hear from polc"))?;
+        // Only now has polc mapped the accounts, which it cannot do for a process that has ended.
+        let streams = streams.map_err(cannot("hand over the standard streams"))?;
         if let Some(processes) = processes {
             mounts::make(&spec)?;
             // The old working directory is hidden beneath the mounts.

@@ -1,5 +1,5 @@
 //! Changes in a tool's declared effects, or in the block that it runs in. The tool's calls may get the same answers, and
-//! yet leave other labels in history or need other approvers.
+//! yet leave other labels in history, need other approvers or use up less of a limit.
 
 use polc_core::pattern::Language;
 use polc_core::policy::{Block, Does, Effect, Expr, Policy, Tool, Verb};
@@ -21,9 +21,12 @@ fn lost(pair: Pair, polarities: &Polarities) -> impl Iterator<Item = Weakening> 
     let is_missed = move |(record, name)| {
         !is_ceiling || record == Record::Approval || polarities.may_loosen(record, name, Polarity::Negative)
     };
-    only_in(pair, [strict, loose], move |verb| records(strict.policy, verb).any(is_missed)).map(|(tool, verb)| {
-        weakening(ChangeKind::LostEffectRecords { tool: tool.written.clone(), verb }).strict(&tool.origin)
-    })
+    let is_counted = move |verb| !is_ceiling && loose.policy.limits.iter().any(|it| bears_on(&it.selector, verb));
+    only_in(pair, [strict, loose], move |verb| is_counted(verb) || records(strict.policy, verb).any(is_missed)).map(
+        |(tool, verb)| {
+            weakening(ChangeKind::LostEffectRecords { tool: tool.written.clone(), verb }).strict(&tool.origin)
+        },
+    )
 }
 
 /// A label or an approval can also be what lets a later request through.
@@ -54,22 +57,24 @@ fn only_in<'a>(
     let verbs: Vec<Verb> = Verb::ALL.iter().copied().filter(|verb| matters(*verb)).collect();
     side.policy.tools.iter().filter_map(move |tool| {
         let mut effects = tool.does.iter().filter(|does| verbs.contains(&does.verb));
-        let changed =
-            effects.find(|does| !is_declared(other.policy, tool, does) || has_moved(pair, tool, does.verb))?;
+        let changed = effects.find(|does| {
+            times_declared(other.policy, tool, does) < times_declared(side.policy, tool, does)
+                || has_moved(pair, tool, does.verb)
+        })?;
         may_be_called(tool).then_some((tool, changed.verb))
     })
 }
 
-fn is_declared(policy: &Policy, tool: &Tool, does: &Does) -> bool {
+fn times_declared(policy: &Policy, tool: &Tool, does: &Does) -> usize {
     let covers = |other: &&Tool| {
         other.names == tool.names || tool.names.as_literal().is_some_and(|name| other.names.matches(&name))
     };
-    let is_equal = |other: &Does| {
+    let is_equal = |other: &&Does| {
         other.verb == does.verb
             && are_same(other.method.as_slice(), does.method.as_slice())
             && is_same(&other.target, &does.target)
     };
-    policy.tools.iter().filter(covers).flat_map(|other| &other.does).any(is_equal)
+    policy.tools.iter().filter(covers).flat_map(|other| &other.does).filter(is_equal).count()
 }
 
 /// Structural equality.

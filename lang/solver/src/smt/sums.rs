@@ -91,7 +91,9 @@ impl Solver<'_> {
                     |member: &Value| &(factor * &weight(&other.2, member.clone())) - &weight(&one.2, member.clone());
                 if order.is_ne() && !members.clone().any(|it| Number::ZERO.cmp(&margin(it)) == order) {
                     self.compare(one.0, factor, other.0, order.is_gt(), None);
-                } else if [one.0, other.0].iter().all(|it| it.args[0] == Term::this() && it.generation == 0)
+                } else if [one.0, other.0]
+                    .iter()
+                    .all(|it| it.op == Op::Sum(Domain::Earlier) && it.args[0] == Term::this() && it.generation == 0)
                     && members.clone().all(|it| margin(it) >= Number::ZERO)
                     && let Some(Value::Event(event)) = members.find(|it| &one.1 + &margin(it) > factor * &other.1)
                     && let Some(event) = values.name_of(*event).filter(|it| it.generation == 0)
