@@ -274,7 +274,7 @@ fn variables_and_ports_are_those_that_the_policy_grants() {
 }
 
 #[test]
-#[ignore = "needs git, python3 and Landlock ABI 6"]
+#[ignore = "needs git, python3, MPTCP and Landlock ABI 6"]
 fn no_other_protocol_reaches_a_port_that_is_not_granted() {
     require_system_programs(&["git", "python3"]);
     let project = Project::new("allow read, exec \"/\"");

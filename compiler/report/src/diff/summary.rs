@@ -110,7 +110,7 @@ pub fn summary(kind: &ChangeKind, baseline: Baseline) -> Summary {
         }
         ChangeKind::LostEffectRecords { tool, verb } => {
             let tool = quoted(tool);
-            let what = format!("calls of {tool} the labels and approvals of what they {verb}");
+            let what = format!("calls of {tool} the labels, approvals and limits of what they {verb}");
             (format!("the tool {tool}"), [format!("no longer gives {what}"), format!("gives {what}")])
         }
         ChangeKind::NewEffectRecords { tool, verb } => {

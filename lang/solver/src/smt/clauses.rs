@@ -8,7 +8,7 @@ use polc_syntax::value::Number;
 
 use super::axioms;
 use super::budget::Budget;
-use crate::term::{Kinds, Map, Op, Set, Term};
+use crate::term::{Domain, Kinds, Map, Op, Set, Term};
 
 /// What a conflict costs of a query's budget.
 const STEPS_OF_CONFLICT: u64 = 200;
@@ -226,9 +226,13 @@ impl Clauses {
             if answer != lbool::FALSE {
                 return if answer == lbool::TRUE { Ok(true) } else { Err(OverBudget) };
             }
-            // The newest gives way, since those before it have shaped the search so far.
-            let is_in_core = |(literal, _): &(Lit, usize)| self.sat.unsat_core_contains_var(literal.var());
-            let Some(newest) = self.assumed.iter().rposition(is_in_core).filter(|_| self.sat.is_ok()) else {
+            // The newest gives way, since those before it have shaped the search so far. One against what no test can state
+            // does so last.
+            let core = (0..self.assumed.len())
+                .filter(|at| self.sat.is_ok() && self.sat.unsat_core_contains_var(self.assumed[*at].0.var()));
+            let Some(newest) =
+                core.max_by_key(|at| (!is_against_unstated(&self.lemmas[self.assumed[*at].1].formula), *at))
+            else {
                 return Ok(false);
             };
             let (_, lemma) = self.assumed.remove(newest);
@@ -245,6 +249,12 @@ impl Clauses {
             _ => formula.args.iter().all(|part| self.value(part)),
         }
     }
+}
+
+fn is_against_unstated(preference: &Term) -> bool {
+    preference.negand().is_some_and(
+        |it| matches!(it.op, Op::Related(relation) | Op::Exists(Domain::Related(relation)) if relation.is_unstated()),
+    )
 }
 
 impl Term {

@@ -4,7 +4,7 @@ use super::candidate::Values;
 use super::interpretation::Interpretation;
 use super::relevancy::Assignment;
 use super::solver::Solver;
-use crate::term::{Attribute, EventType, Kinds, Map, Op, Relation, Sort, Term};
+use crate::term::{Attribute, EventType, Kinds, Map, Op, Sort, Term};
 
 /// A session of no more events is left as it is.
 const FEW_EVENTS: usize = 8;
@@ -16,10 +16,9 @@ impl Solver<'_> {
     pub(super) fn prefer_plain(&mut self, assignment: &Assignment) {
         for (atom, _) in assignment.literals.iter().filter(|(_, value)| *value) {
             let is_odd = match (&atom.op, &atom.args[..]) {
-                (Op::Related(relation), _) => {
-                    matches!(relation, Relation::Part | Relation::Detached | Relation::Rewired)
-                }
-                (Op::Has, [object, _]) => object.op == Op::Attribute(Attribute::Labels),
+                (Op::Related(relation), _) => relation.is_unstated(),
+                // Further back, a label from the host ends a chain of events that each need a label.
+                (Op::Has, [object, _]) => object.op == Op::Attribute(Attribute::Labels) && object.generation < 2,
                 (Op::Equal, [word, of] | [of, word]) if of.op == Op::Attribute(Attribute::Type) => {
                     matches!(word.as_text().and_then(EventType::of), Some(EventType::Lost | EventType::Unreadable))
                 }

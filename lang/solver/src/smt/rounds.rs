@@ -29,7 +29,7 @@ impl Solver<'_> {
     /// Excludes every assignment that satisfies the goal as this candidate does. After that, "unsatisfiable" is no proof.
     pub fn block(&mut self, candidate: &Candidate) {
         // No test can state these, so every candidate that has one would fail alike.
-        let unstated = [Relation::Part, Relation::Detached, Relation::Rewired].into_iter();
+        let unstated = Relation::UNSTATED.into_iter();
         let mut is_excluded = false;
         for relation in unstated.filter(|it| candidate.interpretation.members.keys().any(|(other, _)| other == it)) {
             let has_some = |event: &Term| Term::some(Domain::Related(relation), event, |_| Term::truth(true));

@@ -133,6 +133,15 @@ pub(crate) enum Relation {
     Rewired,
 }
 
+impl Relation {
+    /// No step of a test can state these.
+    pub const UNSTATED: [Self; 3] = [Self::Part, Self::Detached, Self::Rewired];
+
+    pub fn is_unstated(self) -> bool {
+        Self::UNSTATED.contains(&self)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Attribute {
     /// The word of an [`EventType`].
