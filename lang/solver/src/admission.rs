@@ -11,7 +11,6 @@ use crate::requests;
 use crate::smt::Interpretation;
 use crate::term::{Attribute, Domain, EventType, Features, Relation, Term};
 use crate::translation::term_of;
-use crate::witness::reads_approvals;
 
 impl Model<'_> {
     /// The conjuncts of: the request being decided is allowed or is approved, and has only approvals that it asks for, from
@@ -41,15 +40,19 @@ impl Model<'_> {
         };
         let has_other = Term::some(Domain::Related(Relation::Approval), &Term::this(), |it| is_asked_for(it).not());
         let is_admitted = term_of(&is_admitted).without(&has_other);
-        if !reads_approvals(self.policy) {
+        if !self.reads_approvals {
             return is_admitted;
         }
         let by_account = |approval: &Term| {
             let [name, account] = [Attribute::Approval, Attribute::Text].map(|it| approval.attribute(it));
-            Term::all(self.policy.approvals.iter().filter(|it| it.groups.is_empty()).map(|it| {
-                name.equals(&Term::text(&it.name))
-                    .implies(&Term::any(it.users.iter().map(|user| account.equals(&Term::text(user)))))
-            }))
+            Term::all(
+                self.policy.approvals.iter().filter(|it| it.groups.is_empty() && it.name != Approver::OPERATOR).map(
+                    |it| {
+                        name.equals(&Term::text(&it.name))
+                            .implies(&Term::any(it.users.iter().map(|user| account.equals(&Term::text(user)))))
+                    },
+                ),
+            )
         };
         let has = |test: &dyn Fn(&Term) -> Term| Term::some(Domain::Related(Relation::Approval), &Term::this(), test);
         let is_approved = term_of(&view.at_most(Effect::Allow)).or(&has(&|_| Term::truth(true)));

@@ -102,7 +102,7 @@ impl Model<'_> {
             },
             |holds| !holds,
         );
-        is_broken && session.is_admitted(self.policy, 0)
+        is_broken && session.is_admitted(self, 0)
     }
 
     fn violation(&self, invariant: &Condition, session: Witness) -> Violation {

@@ -8,7 +8,8 @@ use polc_core::index::ArgumentIndex;
 use polc_core::index::Index;
 use polc_core::pattern::path::Anchors;
 use polc_core::policy::{
-    Block, Effect, LabelId, Pattern, PatternId, Policy, Rule, Scope, Selector, TaskId, ToolId, Verb,
+    Block, Builtin, Effect, LabelId, Literal, LiteralKind, Pattern, PatternId, Policy, RelationRef, Rule, Scope,
+    Selector, TaskId, ToolId, Verb,
 };
 use polc_core::region::Region;
 use polc_syntax::source::Origin;
@@ -25,6 +26,8 @@ pub(crate) type LabelIndex = Index<(LabelId, usize)>;
 
 pub struct Model<'a> {
     pub policy: &'a Policy,
+    /// Whether a condition reads `approved`, here or in a policy that this one is compared with.
+    pub reads_approvals: bool,
     pub(super) anchors: Rc<Anchors>,
     verbs: Vec<OnceCell<Parts<'a>>>,
     arguments: OnceCell<ArgumentIndex>,
@@ -59,6 +62,7 @@ impl<'a> Model<'a> {
     pub fn new(policy: &'a Policy) -> Self {
         Self {
             policy,
+            reads_approvals: reads_approvals(policy),
             anchors: Rc::new(policy.anchors.clone()),
             verbs: Verb::ALL.iter().map(|_| OnceCell::new()).collect(),
             arguments: OnceCell::new(),
@@ -251,4 +255,18 @@ fn matched_commands(pattern: &Pattern, named: &Region, freed: &Region, permits: 
     } else {
         Formula::of(&matched).or(&launches(&matched))
     }
+}
+
+fn reads_approvals(policy: &Policy) -> bool {
+    fn reads(literals: &[Literal]) -> bool {
+        literals.iter().any(|literal| {
+            matches!(literal.kind, LiteralKind::Relation(RelationRef::Builtin(Builtin::Approved), _))
+                || literal.parts().into_iter().any(reads)
+        })
+    }
+    let guards =
+        policy.rules.iter().map(|it| &it.condition).chain(policy.labels.iter().map(|it| &it.condition)).flatten();
+    let claims = policy.assertions.iter().filter_map(|it| it.claim.condition());
+    let bodies = policy.relations.iter().flat_map(|it| &it.clauses).map(|it| &it.body);
+    guards.chain(claims).chain(bodies).any(|it| it.uses.reads_history && reads(&it.literals))
 }

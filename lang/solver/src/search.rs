@@ -160,7 +160,7 @@ impl Model<'_> {
                 .search_region(start, verb, formula, confirms)
                 .unwrap_or_else(|it| SearchResult::Unproved(it.into()));
         }
-        let shows_it = |witness: &Witness| confirms(witness) && witness.is_admitted(self.policy, start.len());
+        let shows_it = |witness: &Witness| confirms(witness) && witness.is_admitted(self, start.len());
         let replay = |interpretation: &Interpretation, given: Vec<Given>| {
             interpretation.witnesses(verb, &[start, &given].concat()).into_iter().find(shows_it)
         };

@@ -3,10 +3,12 @@
 use std::fmt;
 
 use polc_core::eval::{Answer, Session};
-use polc_core::policy::{Approver, Builtin, Effect, Literal, LiteralKind, Policy, RelationRef, Scope, ToolFailure};
+use polc_core::policy::{Approver, Effect, Policy, Scope, ToolFailure};
 use polc_core::request::Request;
 use polc_syntax::text::quote;
 use polc_syntax::value::{Decimal, Value};
+
+use crate::model::Model;
 
 #[derive(Clone, Debug)]
 pub struct Witness {
@@ -86,10 +88,10 @@ impl Witness {
 
     /// Whether the policy admits each step from the `first` on: a request is allowed, or asks for the approval that it
     /// has, a refused one is not allowed, and a result has its call.
-    pub(crate) fn is_admitted(&self, policy: &Policy, first: usize) -> bool {
+    pub(crate) fn is_admitted(&self, model: &Model, first: usize) -> bool {
         // A step may leave its approval out only if nothing reads approvals.
-        let has_requests = self.given[first..].iter().any(|step| matches!(step, Given::Request { .. }));
-        let strictest = if has_requests && reads_approvals(policy) { Effect::Allow } else { Effect::Ask };
+        let strictest = if model.reads_approvals { Effect::Allow } else { Effect::Ask };
+        let policy = model.policy;
         let mut is_admitted = true;
         self.replay(policy, |session, index, step| {
             is_admitted = is_admitted
@@ -130,20 +132,6 @@ fn is_approval(policy: &Policy, answer: &Answer, (name, account): &(String, Stri
         _ => true,
     };
     answer.effect == Effect::Ask && answer.approvers.iter().all(|it| it.name(policy) == name && is_enough(it))
-}
-
-pub(crate) fn reads_approvals(policy: &Policy) -> bool {
-    fn reads(literals: &[Literal]) -> bool {
-        literals.iter().any(|literal| {
-            matches!(literal.kind, LiteralKind::Relation(RelationRef::Builtin(Builtin::Approved), _))
-                || literal.parts().into_iter().any(reads)
-        })
-    }
-    let guards =
-        policy.rules.iter().map(|it| &it.condition).chain(policy.labels.iter().map(|it| &it.condition)).flatten();
-    let claims = policy.assertions.iter().filter_map(|it| it.claim.condition());
-    let bodies = policy.relations.iter().flat_map(|it| &it.clauses).map(|it| &it.body);
-    guards.chain(claims).chain(bodies).any(|it| it.uses.reads_history && reads(&it.literals))
 }
 
 impl Given {

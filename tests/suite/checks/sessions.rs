@@ -203,3 +203,11 @@ fn sums_within_a_window_and_over_results_are_bounded_by_the_calls() {
          assert invariant sum A.amount {{ {returned} }} <= 500"
     ));
 }
+
+#[test]
+fn an_approval_named_operator_does_not_restrict_the_built_in_one() {
+    failure(
+        r#"approval operator { user "al" }  allow call x with approval
+        allow call y if approved(_, _, Who), Who != "al"  assert never call y"#,
+    );
+}

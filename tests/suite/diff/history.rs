@@ -193,3 +193,11 @@ fn a_dropped_effect_that_a_limit_counted_is_reported() {
         assert_eq!(super::diff_of(&super::two(&old, &new), &["old.pol", "new.pol"])["verdict"], verdict);
     }
 }
+
+#[test]
+fn no_witness_leaves_out_an_approval_that_only_the_stricter_side_reads() {
+    let [old, new] = [r#"approved(_, "operator", _)"#, r#"called(_, "x", _)"#]
+        .map(|guard| format!("allow call x with approval  allow call y if {guard}"));
+    let diff = super::diff_of(&super::two(&old, &new), &["old.pol", "new.pol"]);
+    assert!(super::changes(&diff).iter().all(|change| change["direction"] != "widens"), "{diff:#}");
+}

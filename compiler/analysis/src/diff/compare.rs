@@ -25,7 +25,11 @@ impl Comparison {
 
 /// Compares two policies in the scopes that `only` names, or in all. Fails if neither policy has such a scope.
 pub fn compare(old: &Policy, new: &Policy, only: &ScopeNames) -> Result<Comparison, ScopeError> {
-    let models = [old, new].map(Model::new);
+    let mut models = [old, new].map(Model::new);
+    let reads_approvals = models.iter().any(|model| model.reads_approvals);
+    for model in &mut models {
+        model.reads_approvals = reads_approvals;
+    }
     let sessions = scopes(&models, &ScopeNames { task: only.task.clone(), tool: None })?;
     let scopes = scopes(&models, only)?;
     let [before, after] = models.each_ref().map(Side::of);

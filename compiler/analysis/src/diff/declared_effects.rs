@@ -21,7 +21,7 @@ fn lost(pair: Pair, polarities: &Polarities) -> impl Iterator<Item = Weakening> 
     let is_missed = move |(record, name)| {
         !is_ceiling || record == Record::Approval || polarities.may_loosen(record, name, Polarity::Negative)
     };
-    let is_counted = move |verb| !is_ceiling && loose.policy.limits.iter().any(|it| bears_on(&it.selector, verb));
+    let is_counted = move |verb| loose.policy.limits.iter().any(|it| bears_on(&it.selector, verb));
     only_in(pair, [strict, loose], move |verb| is_counted(verb) || records(strict.policy, verb).any(is_missed)).map(
         |(tool, verb)| {
             weakening(ChangeKind::LostEffectRecords { tool: tool.written.clone(), verb }).strict(&tool.origin)
