@@ -1,6 +1,8 @@
 //! `unsatisfiable`: a condition that can never hold.
 
-use polc_core::policy::{Claim, Condition, Selector};
+use std::collections::HashSet;
+
+use polc_core::policy::{ArgumentType, Claim, Condition, LiteralKind, Selector, TextPattern};
 use polc_solver::Formula;
 use polc_syntax::source::Span;
 
@@ -29,7 +31,29 @@ pub fn run(checker: &Checker) {
     }
 }
 
+/// Whether each literal is a bound on a number or a glob on a string, each of an argument of its own. Most guards in a
+/// large policy are like that, and need no search.
+fn plainly_holds(checker: &Checker, condition: &Condition, selector: &Selector) -> bool {
+    let is_any_text = |name: &str| {
+        let tools = selector.patterns.iter().flat_map(|pattern| checker.model.declarations(Some(pattern)));
+        let mut parameters = tools.filter_map(|tool| checker.policy.tools[tool].parameter(name));
+        parameters.all(|parameter| matches!(parameter.argument_type, ArgumentType::String))
+    };
+    let mut tested = HashSet::new();
+    condition.uses.typed_tests.len() == condition.literals.len()
+        && condition.literals.iter().all(|literal| match (&literal.kind, literal.tested_argument()) {
+            (LiteralKind::Compare(_, comparison, _), Some(name)) => !comparison.is_equality() && tested.insert(name),
+            (LiteralKind::Text(_, TextPattern::Like(texts)), Some(name)) => {
+                tested.insert(name) && is_any_text(name) && texts.matches(&texts.example('a'))
+            }
+            _ => false,
+        })
+}
+
 fn examine(checker: &Checker, condition: &Condition, selector: Option<&Selector>) {
+    if selector.is_some_and(|selector| plainly_holds(checker, condition, selector)) {
+        return;
+    }
     let model = checker.model;
     let spans = || condition.literals.iter().map(|literal| literal.span);
     let Some(whole) = spans().min().map(|first| spans().fold(first, Span::to)) else { return };

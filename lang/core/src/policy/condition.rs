@@ -191,7 +191,7 @@ impl Literal {
     }
 
     /// The tool argument that the literal tests, if it compares just one with constants or a pattern.
-    pub(crate) fn tested_argument(&self) -> Option<&str> {
+    pub fn tested_argument(&self) -> Option<&str> {
         let (LiteralKind::Text(Expr::Index(base, key), TextPattern::Like(_) | TextPattern::Matches(_))
         | LiteralKind::Compare(Expr::Index(base, key), _, Expr::Constant(_))
         | LiteralKind::In(Expr::Index(base, key), Expr::Constant(_))) = &self.kind
