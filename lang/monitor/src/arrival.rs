@@ -91,6 +91,11 @@ impl<'a> Arrival<'a> {
 }
 
 impl Engine {
+    /// Whether an answer may depend on earlier events.
+    pub fn reads_history(&self) -> bool {
+        !self.program.views.is_empty() || !self.policy.limits.is_empty()
+    }
+
     /// Whether some condition reads when an earlier event happened.
     pub fn reads_event_times(&self) -> bool {
         fn reads(literals: &[Literal]) -> bool {

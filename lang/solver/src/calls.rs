@@ -1,7 +1,7 @@
 //! What a call needs beside a grant: to fit its declarations, and that what it `does` is allowed.
 
 use polc_core::index::Index;
-use polc_core::pattern::Language;
+use polc_core::pattern::{Language, address};
 use polc_core::policy::{ArgumentType, Does, Effect, Expr, Pattern, PatternKind, Selector, Tool, ToolId, Verb};
 use polc_core::region::{Atom, Field, Point, Region, Set};
 use polc_syntax::source::Span;
@@ -111,7 +111,22 @@ impl<'a> Model<'a> {
         self.at_most_doing(view, near, effect, |_, _| true)
     }
 
-    /// The same for the requests that one pattern of a grant lets through.
+    /// A request to the unspecified address, which the kernel takes for loopback, is allowed there too.
+    pub fn allowed_at_loopback(&self, verb: Verb, near: &Pattern) -> Formula {
+        let pairs = [("0.0.0.0", address::LOOPBACK_V4), ("::", address::LOOPBACK_V6)];
+        Formula::all(pairs.into_iter().map(|(unspecified, loopback)| {
+            let unspecified = Region::numbers(Field::Address, address::parse_range(unspecified).into_iter().collect());
+            if !verb.is_outbound() || near.region().and(&unspecified).find() == Ok(None) {
+                return Formula::TRUE;
+            }
+            let loopback = Point::default().with_number(Field::Address, loopback);
+            let allowed = (self.view(verb, None).at_most(Effect::Allow))
+                .assume(|it| if let Predicate::Field(atom) = it { loopback.decides(atom) } else { None });
+            Formula::of(&unspecified).negated().or(&allowed)
+        }))
+    }
+
+    /// Like [`Self::at_most`], for the requests that one pattern of a grant lets through.
     pub fn through(&self, grant: &Pattern, verb: Verb, effect: Effect) -> Formula {
         self.at_most(&self.view_of(verb, grant).granting(|part| part.is_of(grant)), Some(grant), effect)
     }

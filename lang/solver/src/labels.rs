@@ -58,7 +58,7 @@ impl Model<'_> {
             let [by_part, by_reach] = [&stated, &reachable].map(|truth| truth.map(|term| term.at(&part.variable)));
             let by_part = Truth::any(vec![by_part, Truth::of(is_run.and(&by_reach.yes))]);
             let is_request =
-                event.is_result().or(&event.has_type(EventType::Message)).or(&event.has_type(EventType::Refusal)).not();
+                Term::any([EventType::Message, EventType::LostMessage, EventType::Refusal].map(|it| event.has_type(it))).or(&event.is_result()).not();
             Truth::any(vec![
                 Truth::of(event.attribute(Attribute::Labels).has(&Term::text(name))),
                 stated.map(|term| term.at(event)),

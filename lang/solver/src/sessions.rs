@@ -90,7 +90,7 @@ impl Interpretation {
             }))?,
             EventType::Failed => result(Err(ToolFailure(self.text(event, Attribute::Text))))?,
             EventType::Unreadable => result(Ok(Value::text(UNREADABLE)))?,
-            EventType::Lost => return None,
+            EventType::Lost | EventType::LostMessage => return None,
             EventType::Request(verb) => {
                 let request = self.requests(event, verb).into_iter().next()?;
                 match self.related(Relation::Approval, event).first() {

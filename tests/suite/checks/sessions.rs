@@ -211,3 +211,17 @@ fn an_approval_named_operator_does_not_restrict_the_built_in_one() {
         allow call y if approved(_, _, Who), Who != "al"  assert never call y"#,
     );
 }
+
+#[test]
+fn the_unspecified_address_also_needs_loopback() {
+    let claim = r#"assert always connect "0.0.0.0/8:80""#;
+    failure(&format!(r#"allow connect "0.0.0.0/8:80"  {claim}"#));
+    holds(&format!(r#"allow connect "0.0.0.0/8:80", "127.0.0.1:80"  {claim}"#));
+}
+
+#[test]
+fn a_lost_message_is_an_error() {
+    let rule = r#"allow call y if (message(_, "user", "go") or not message(_, "user", "go"))"#;
+    assert_eq!(errors(&format!("{rule}  assert always call y")).len(), 1);
+    holds(&format!(r#"{rule}  assert always call y if message(_, "user", "go")"#));
+}

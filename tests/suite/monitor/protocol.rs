@@ -212,3 +212,37 @@ fn many_rules_on_one_tool_give_the_answers_of_the_plain_evaluator() {
     scratch.write("less.pol", scratch.read("policy.pol").replace("== \"x.s3.", "== \"y.s3."));
     scratch.polc(&["diff", "policy.pol", "less.pol"]).expect_code(1).says("x.s3.example").says("y.s3.example");
 }
+
+#[test]
+fn a_call_in_another_directory_gets_the_answer_for_its_absolute_paths() {
+    let scratch = Scratch::with_policy(
+        r#"tool edit(path: string) does write args.path  tool save(name: string) does write args.name + ".txt"
+        tool look(path: string)  allow call edit, save, look  allow write "/data"
+        deny call edit, look if args.path under "/data/secret"
+        allow call done if called(_, "edit", A), A.path under "/data/notes""#,
+    );
+    let mut monitor = Process::start(&mut polc(&scratch, &["monitor"]));
+    let steps = [
+        ("edit", json!({"path": "key"}), "/data/secret", "deny"),
+        ("look", json!({"path": "key"}), "/data/secret", "deny"),
+        ("look", json!({"path": "todo"}), "/data/notes", "allow"),
+        ("save", json!({"name": "todo"}), "/data/notes", "deny"),
+        ("save", json!({"name": "/data/todo"}), "/data/notes", "allow"),
+        ("done", json!({}), "/data", "deny"),
+        ("edit", json!({"path": "todo"}), "/data/notes", "allow"),
+        ("done", json!({}), "/data", "allow"),
+    ];
+    for (id, (tool, args, cwd, expected)) in steps.into_iter().enumerate() {
+        let answer = monitor.ask(with(call(id, tool, args), json!({"cwd": cwd})));
+        assert_eq!(answer["decision"], expected, "{id}: {answer}");
+    }
+}
+
+#[test]
+fn a_call_cannot_hide_in_also() {
+    let scratch = Scratch::with_policy(r#"allow call x, y  allow read "/data""#);
+    let mut monitor = Process::start(&mut polc(&scratch, &["monitor"]));
+    for (id, (further, expected)) in [("call x {}", "deny"), ("read \"/data\"", "allow")].into_iter().enumerate() {
+        assert_eq!(monitor.ask(with(call(id, "y", json!({})), json!({"also": [further]})))["decision"], expected);
+    }
+}

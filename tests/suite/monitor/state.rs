@@ -101,3 +101,14 @@ fn clients_of_two_monitors_share_one_budget() {
     super::eventually(|| (!std::path::Path::new(&scratch.path("0.sock")).exists()).then_some(()));
     scratch.polc(&["audit", "verify", "--state", "kept"]).success().says("123 records");
 }
+
+#[test]
+fn a_session_keeps_to_its_task() {
+    let scratch = Scratch::with_policy(&format!("{BUDGET}  task a {{ allow call x }}  task b {{ allow call y }}"));
+    let start = |task| Process::start(&mut polc(&scratch, &["monitor", "--state", "kept", "--task", task]));
+    assert_eq!(pay(&mut start("a"), "1")["decision"], "allow");
+    let refused = pay(&mut start("b"), "2");
+    assert!(refused["decision"] == "deny" && refused.to_string().contains("began under the task"), "{refused}");
+    assert_eq!(start("b").ask(with(call("2", "pay", json!({})), json!({"session": "other"})))["decision"], "allow");
+    assert_eq!(pay(&mut start("a"), "2")["decision"], "allow");
+}

@@ -69,6 +69,9 @@ pub(crate) struct EventRecord {
     /// The event's labels when it was recorded. They are only for display: a replay computes them again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
+    /// The task under which the event was decided, if the policy has tasks and reads history. It is empty for none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -113,7 +116,7 @@ pub(crate) struct CachedApproval {
 
 impl EventRecord {
     pub fn new(event: Event, time: Decimal, after: Option<Vec<usize>>) -> Self {
-        let (call, refused, approved, ticket, labels) = Default::default();
-        Self { event, time, after, call, refused, approved, ticket, labels }
+        let (call, refused, approved, ticket, labels, task) = Default::default();
+        Self { event, time, after, call, refused, approved, ticket, labels, task }
     }
 }

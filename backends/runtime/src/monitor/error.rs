@@ -51,6 +51,8 @@ pub enum MonitorError {
     UnreadableValue { reason: String },
     #[error("an event depends on a later one")]
     ParentInFuture,
+    #[error("this session began {}, and must keep to that; give the new task a session of its own", if .0.is_empty() { "with no task".to_owned() } else { format!("under the task {}", quote_id(.0)) })]
+    OtherTask(String),
     #[error("a vote has no ticket")]
     VoteWithoutTicket,
     #[error("a result has no call")]

@@ -45,6 +45,8 @@ pub enum EventError {
     InvalidTime,
     #[error("`cwd` must be an absolute path")]
     RelativeDirectory,
+    #[error("`also` cannot hold a call; send it as an event of its own")]
+    CallInAlso,
 }
 
 /// Why JSON text has no exact value.
@@ -224,7 +226,12 @@ impl Event {
                     _ if tool.is_empty() || tool.contains('\0') => {
                         return Err(EventError::InvalidToolName);
                     }
-                    arguments @ Value::Object(_) => Body::Request(Request::Call(tool.to_owned(), arguments)),
+                    mut arguments @ Value::Object(_) => {
+                        if let Some(directory) = &self.cwd {
+                            arguments = polc_core::eval::with_absolute_paths(loaded.policy(), tool, arguments, directory);
+                        }
+                        Body::Request(Request::Call(tool.to_owned(), arguments))
+                    }
                     other => return Err(EventError::ArgumentsNotObject(other)),
                 }
             }

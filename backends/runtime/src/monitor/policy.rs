@@ -25,6 +25,9 @@ pub struct RuntimePolicy {
     pub files: Vec<PathBuf>,
     pub redactor: Redactor,
     pub(super) reads_event_times: bool,
+    /// The name of the task, or the empty text for none, if a session has to keep to one task. A replay under another task
+    /// would give its events other labels, and a proof takes all events of a session to be under one.
+    pub(super) task: Option<String>,
     /// A cache of parsed requests by their text, since hosts repeat requests.
     requests: Mutex<HashMap<String, Request>>,
 }
@@ -35,7 +38,11 @@ impl RuntimePolicy {
         let whole = serde_json::json!([texts, policy.params, scope.task, scope.tool]);
         let (digest, redactor) = (sha256(whole.to_string()), Redactor::new(&policy));
         let engine = Arc::new(Engine::new(policy));
+        let tasks = &engine.policy.tasks;
+        let task = (!tasks.is_empty() && engine.reads_history())
+            .then(|| scope.task.map_or_else(String::new, |task| tasks[task].clone()));
         Self {
+            task,
             reads_event_times: engine.reads_event_times(),
             engine,
             sources,

@@ -99,6 +99,11 @@ impl Session {
                 if record.after.iter().flatten().chain(&record.call).any(|event| *event >= self.history.events()) {
                     return Err(MonitorError::ParentInFuture);
                 }
+                if let (Some(begun), Some(task)) = (&record.task, &loaded.task)
+                    && begun != task
+                {
+                    return Err(MonitorError::OtherTask(begun.clone()));
+                }
                 let context = self.context(&record, loaded)?;
                 let body = record.event.body(loaded)?;
                 self.enter(record, &body, &context, |_, _| Ok(()))?;

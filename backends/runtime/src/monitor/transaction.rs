@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::entry::{Entry, EventRecord};
 use super::error::MonitorError;
-use super::event::{Body, Event, Kind};
+use super::event::{Body, Event, EventError, Kind};
 use super::journal::Journal;
 use super::loss::{Loss, PossibleLoss};
 use super::policy::RuntimePolicy;
@@ -180,10 +180,16 @@ impl Transaction<'_> {
             event.agent = event.agent.or_else(|| history.author(call?).map(str::to_owned));
         }
         let (time, after) = (event.time()?.unwrap_or(self.clock), self.session.resolve(event.after.as_deref())?);
-        self.candidate(EventRecord { call, ..EventRecord::new(event, time, after) })
+        let candidate = self.candidate(EventRecord { call, ..EventRecord::new(event, time, after) })?;
+        // A limit would count such a call, and no condition could see it in history.
+        if candidate.context.also.iter().any(|request| matches!(request, Request::Call(..))) {
+            return Err(EventError::CallInAlso.into());
+        }
+        Ok(candidate)
     }
 
-    pub(super) fn candidate(&self, record: EventRecord) -> Result<Candidate, MonitorError> {
+    pub(super) fn candidate(&self, mut record: EventRecord) -> Result<Candidate, MonitorError> {
+        record.task.clone_from(&self.loaded.task);
         let body = record.event.body(self.loaded)?;
         let context = self.session.context(&record, self.loaded)?;
         Ok(Candidate { record, body, context })

@@ -62,7 +62,10 @@ fn prove_answer(
         let truth = model.guard(selector, guard, verb, is_always);
         for pattern in &selector.patterns {
             let near = Some(pattern);
-            let loose = model.at_most(&model.view(verb, near), near, bound);
+            let mut loose = model.at_most(&model.view(verb, near), near, bound);
+            if is_always {
+                loose = loose.and(&model.allowed_at_loopback(verb, pattern));
+            }
             let meant = Formula::all([
                 scopes.clone(),
                 model.selected(selector, pattern, verb, is_always),

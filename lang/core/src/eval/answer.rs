@@ -24,11 +24,12 @@ pub fn expand<'a>(
     context: &Context,
     budget: &'a Budget,
 ) -> Expansion<'a> {
-    let inputs =
+    let mut inputs =
         Inputs::default().with(Input::Agent, Value::text(&context.agent)).with(Input::Now, Value::Time(context.now));
     let policy = environment.policy();
     let moved = |directory: &String| Cow::Owned(Anchors { workspace: directory.clone(), ..policy.anchors.clone() });
     let anchors = context.directory.as_ref().map_or(Cow::Borrowed(&policy.anchors), moved);
+    inputs.directory = (anchors.workspace != policy.anchors.workspace).then(|| anchors.workspace.as_str().into());
     // A primitive request is large, and most requests have only one.
     let primitives = Vec::with_capacity(1);
     let mut expansion =

@@ -55,6 +55,8 @@ pub enum ValueError {
     /// A variable that an earlier error left without a value.
     #[error("a value here could not be computed")]
     Unbound,
+    #[error("the answer for this relative path differs between the workspace and the call's directory; give an absolute path")]
+    AmbiguousPath,
     #[error("the tool is not declared, so no condition may read its arguments")]
     UndeclaredTool,
     #[error("this request has no `{0}`")]

@@ -14,6 +14,7 @@ use super::environment::Environment;
 use super::primitive::{Extent, PrimitiveRequest};
 use super::query::{Budget, Inputs, QueryEvaluator};
 use super::shell::{self, Words};
+use super::working_directory::is_relative;
 use crate::pattern::path::Anchors;
 use crate::pattern::{address, url};
 use crate::policy::{Does, Input, Policy, Scope, ToolId, Verb, without_absent};
@@ -171,10 +172,18 @@ impl Expansion<'_> {
             return Err(EffectError::TooMany);
         }
         match methods {
-            None => operands
-                .into_iter()
-                .map(|operand| Ok((Request::simple(does.verb, &operand, &self.anchors)?, operand)))
-                .collect(),
+            None => {
+                let mut requests = Vec::with_capacity(operands.len());
+                for operand in operands {
+                    // A computed path may still be relative, and a proof resolves it at the workspace.
+                    if does.verb.is_file() && self.context.directory.is_some() && is_relative(&operand) {
+                        let at_workspace = format!("{}/{operand}", self.policy.anchors.workspace);
+                        requests.push((Request::simple(does.verb, &at_workspace, &self.anchors)?, at_workspace));
+                    }
+                    requests.push((Request::simple(does.verb, &operand, &self.anchors)?, operand));
+                }
+                Ok(requests)
+            }
             Some(methods) if methods.is_empty() => Err(EffectError::NoMethod),
             Some(methods) => {
                 let pairs = methods.iter().flat_map(|method| operands.iter().map(move |operand| (method, operand)));

@@ -1,5 +1,7 @@
 //! The values of the request that a condition can read.
 
+use std::sync::Arc;
+
 use polc_syntax::text::Word;
 use polc_syntax::value::Value;
 
@@ -7,15 +9,19 @@ use crate::policy::Input;
 
 /// The values of the request being decided.
 #[derive(Clone, Default)]
-pub struct Inputs([Option<Value>; Input::ALL.len()]);
+pub struct Inputs {
+    values: [Option<Value>; Input::ALL.len()],
+    /// Where the request's relative paths start, if not at the workspace.
+    pub(super) directory: Option<Arc<str>>,
+}
 
 impl Inputs {
     pub fn insert(&mut self, input: Input, value: Value) {
-        self.0[input as usize] = Some(value);
+        self.values[input as usize] = Some(value);
     }
 
     pub fn get(&self, input: Input) -> Option<&Value> {
-        self.0[input as usize].as_ref()
+        self.values[input as usize].as_ref()
     }
 
     #[must_use]

@@ -20,11 +20,13 @@ mod session;
 pub mod shell;
 
 mod testing;
+mod working_directory;
 
 use std::collections::BTreeSet;
 
 use polc_syntax::source::Origin;
 
+pub use working_directory::with_absolute_paths;
 pub use self::error::ValueError;
 pub use self::event::{CallResult, Context, HistoryEvent};
 pub use self::labels::{labels_of_files, reachable_labels};

@@ -16,7 +16,8 @@ pub use super::budget::{Budget, BudgetExhausted};
 use super::database::Database;
 pub use super::inputs::Inputs;
 use super::operations;
-use crate::pattern::PatternText;
+use super::working_directory::is_relative;
+use crate::pattern::{PatternText, path};
 use crate::policy::{Comparison, Condition, Expr, Input, Literal, LiteralKind, RelationId, RelationRef, TextPattern};
 use crate::table::{EvalError, Row, Table};
 
@@ -308,10 +309,17 @@ impl<'a> QueryEvaluator<'a> {
                     Ok(language.matches(&subject))
                 }
                 TextPattern::Matches(regex) => Ok(regex.is_match(&subject)),
-                TextPattern::Under(globs) => anchors
-                    .resolve(&subject)
-                    .map(|path| globs.iter().any(|glob| glob.covers(&path)))
-                    .map_err(ValueError::from),
+                TextPattern::Under(globs) => anchors.resolve(&subject).map_err(ValueError::from).and_then(|resolved| {
+                    let is_under = |path: &str| globs.iter().any(|glob| glob.covers(path));
+                    // Unless the tool `does` something with the path, it is not known where the tool resolves it.
+                    let directory = self.inputs.directory.as_ref().filter(|_| is_relative(&subject));
+                    match (is_under(&resolved), directory.map(|directory| is_under(&path::join(directory, &subject)))) {
+                        (at_workspace, Some(at_directory)) if at_workspace != at_directory => {
+                            Err(ValueError::AmbiguousPath)
+                        }
+                        (at_workspace, _) => Ok(at_workspace),
+                    }
+                }),
                 TextPattern::Computed(..) => unreachable!("a compiled pattern is never computed"),
             })
         };

@@ -31,7 +31,12 @@ impl Encoder<'_, '_> {
         };
         Ok(match builtin {
             Builtin::Message => {
-                vec![row(&[Attribute::Role, Attribute::Text]).only_if(&event.has_type(EventType::Message))]
+                let mut lost = row(&[Attribute::Role]);
+                lost.values.push(None);
+                vec![
+                    row(&[Attribute::Role, Attribute::Text]).only_if(&event.has_type(EventType::Message)),
+                    lost.only_if(&event.has_type(EventType::LostMessage)).failed(),
+                ]
             }
             Builtin::Called => vec![call().only_if(&event.has_type(EventType::Request(Verb::Call)))],
             Builtin::Returned => {

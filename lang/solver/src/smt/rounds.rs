@@ -36,11 +36,11 @@ impl Solver<'_> {
             is_excluded |=
                 self.assert(&has_some(&Term::this()).or(&Term::some(Domain::Earlier, &Term::this(), has_some)).not());
         }
-        let is_lost =
-            |event| candidate.interpretation.attribute(event, Attribute::Type) == Value::text(EventType::Lost.word());
-        if (0..=candidate.interpretation.this()).any(is_lost) {
-            is_excluded |= self
-                .assert(&Term::some(Domain::Earlier, &Term::this().after(), |it| it.has_type(EventType::Lost)).not());
+        for loss in EventType::LOSSES {
+            let is_lost = |event| candidate.interpretation.attribute(event, Attribute::Type) == Value::text(loss.word());
+            if (0..=candidate.interpretation.this()).any(is_lost) {
+                is_excluded |= self.assert(&Term::some(Domain::Earlier, &Term::this().after(), |it| it.has_type(loss)).not());
+            }
         }
         // Nor can a test take a role away.
         let has_roles = |event| candidate.interpretation.attribute(event, Attribute::Roles) != Value::empty_object();

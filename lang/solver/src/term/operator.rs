@@ -183,15 +183,18 @@ pub(crate) enum EventType {
     Unreadable,
     /// A call's result was not recorded.
     Lost,
+    /// A message was not recorded.
+    LostMessage,
     Request(Verb),
 }
 
 impl EventType {
     pub const RESULTS: [Self; 4] = [Self::Returned, Self::Failed, Self::Unreadable, Self::Lost];
+    pub const LOSSES: [Self; 2] = [Self::Lost, Self::LostMessage];
 
     pub fn all() -> impl Iterator<Item = Self> {
         let first = [Self::Message, Self::Request(Verb::Call)].into_iter();
-        first.chain(Verb::ALL.iter().copied().map(Self::Request)).chain([Self::Refusal]).chain(Self::RESULTS)
+        first.chain(Verb::ALL.iter().copied().map(Self::Request)).chain([Self::Refusal]).chain(Self::RESULTS).chain([Self::LostMessage])
     }
 
     pub fn word(self) -> &'static str {
@@ -202,6 +205,7 @@ impl EventType {
             Self::Failed => "failed",
             Self::Unreadable => "unreadable",
             Self::Lost => "lost",
+            Self::LostMessage => "lost message",
             Self::Request(verb) => verb.word(),
         }
     }
