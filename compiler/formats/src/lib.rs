@@ -4,11 +4,13 @@
 
 mod claude_code;
 mod codex;
+pub mod commands;
 mod detection;
 mod format;
 pub mod layers;
 mod native;
 mod openshell;
+pub mod programs;
 mod quoting;
 mod reader;
 mod seccomp;
@@ -20,7 +22,7 @@ pub mod syntax_hints;
 mod tokens;
 mod toml;
 mod translation;
-mod tree;
+pub mod tree;
 mod yaml;
 
 pub use self::claude_code::answer as claude_code_answer;

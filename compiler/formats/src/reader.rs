@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use polc_core::document::{Document, Piece};
-use polc_core::policy::{Feature, GrantKind, Loss, Narrowing, PossibleGrant, Unmodelled, Verb};
+use polc_core::policy::{Feature, GrantKind, Loss, Meaning, PossibleGrant, Unmodelled, Verb};
 use polc_syntax::ast::{Decision, Selector};
 use polc_syntax::build::Generated;
 use polc_syntax::diagnostic::{Code, Diagnostic, Fix, known_word};
@@ -215,17 +215,16 @@ impl<'s> Reader<'s> {
         if loss == Loss::Grant {
             self.record_grant(node, verb, what, &[any_request(verb)]);
         } else if self.spend(what.len(), node).is_some() {
-            self.document.unmodelled.push(Unmodelled { span: self.span(node), verb, what, loss, narrows_if: None });
+            self.document.unmodelled.push(Unmodelled { span: self.span(node), verb, what, loss, meaning: None });
         }
     }
 
-    /// Marks the unmodelled entries that `record` adds with the change (adding or removing one) that can only make the
-    /// tool stricter.
-    pub(crate) fn with_narrowing(&mut self, narrows_if: Option<Narrowing>, record: impl FnOnce(&mut Self)) {
-        let earlier = self.document.unmodelled.len();
+    /// Says what the unmodelled entries that `record` adds do, which gives a direction to adding and removing them.
+    pub(crate) fn with_meaning(&mut self, meaning: impl Into<Option<Meaning>>, record: impl FnOnce(&mut Self)) {
+        let (earlier, meaning) = (self.document.unmodelled.len(), meaning.into());
         record(self);
         for entry in &mut self.document.unmodelled[earlier..] {
-            entry.narrows_if = narrows_if;
+            entry.meaning.clone_from(&meaning);
         }
     }
 
@@ -319,7 +318,7 @@ impl<'s> Reader<'s> {
                 verb,
                 what: what.clone(),
                 loss: Loss::Grant,
-                narrows_if: None,
+                meaning: None,
             });
             self.possible_grant(node, what, upper_bound, yields);
         }

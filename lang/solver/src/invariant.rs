@@ -35,8 +35,13 @@ impl Model<'_> {
         let (this, next) = (Term::this(), now.map(|term| term.at(&Term::this().after())));
         let is_a = |event_type| this.has_type(event_type);
         let has_approval = Term::some(Domain::Related(Relation::Approval), &this, |_| Term::truth(true));
-        let is_external =
-            Term::any([is_a(EventType::Message), is_a(EventType::LostMessage), is_a(EventType::Refusal), this.is_result()]).without(&has_approval);
+        let is_external = Term::any([
+            is_a(EventType::Message),
+            is_a(EventType::LostMessage),
+            is_a(EventType::Refusal),
+            this.is_result(),
+        ])
+        .without(&has_approval);
         let (turns_false, turns_error) = (next.no.without(&now.no), next.error().and(&now.yes));
         // The hypothesis of the induction, which also makes the step the first at which it fails.
         let held = Term::some(Domain::Earlier, &this, |event| now.no.at(event).or(&now.no.at(&event.after()))).not();

@@ -57,8 +57,11 @@ impl Model<'_> {
             let is_run = event.has_type(EventType::Request(Verb::Run));
             let [by_part, by_reach] = [&stated, &reachable].map(|truth| truth.map(|term| term.at(&part.variable)));
             let by_part = Truth::any(vec![by_part, Truth::of(is_run.and(&by_reach.yes))]);
-            let is_request =
-                Term::any([EventType::Message, EventType::LostMessage, EventType::Refusal].map(|it| event.has_type(it))).or(&event.is_result()).not();
+            let is_request = Term::any(
+                [EventType::Message, EventType::LostMessage, EventType::Refusal].map(|it| event.has_type(it)),
+            )
+            .or(&event.is_result())
+            .not();
             Truth::any(vec![
                 Truth::of(event.attribute(Attribute::Labels).has(&Term::text(name))),
                 stated.map(|term| term.at(event)),

@@ -228,7 +228,8 @@ impl Event {
                     }
                     mut arguments @ Value::Object(_) => {
                         if let Some(directory) = &self.cwd {
-                            arguments = polc_core::eval::with_absolute_paths(loaded.policy(), tool, arguments, directory);
+                            arguments =
+                                polc_core::eval::with_absolute_paths(loaded.policy(), tool, arguments, directory);
                         }
                         Body::Request(Request::Call(tool.to_owned(), arguments))
                     }

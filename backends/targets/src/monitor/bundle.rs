@@ -174,7 +174,7 @@ impl Loader for Bundle {
                 what: what.clone(),
                 loss: *loss,
                 // The format does not keep this field, so a diff reports any change to the entry as unproved.
-                narrows_if: None,
+                meaning: None,
             });
         }
         Ok(Document { text: source.text, ..document })

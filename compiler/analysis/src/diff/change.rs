@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use polc_core::policy::{
-    Amount, Effect, Isolation, Period, Resource, ScopeNames, SecretSource, TargetName, User, Verb,
+    Amount, Effect, EntryKind, Isolation, Meaning, Period, Resource, Risk, ScopeNames, SecretSource, TargetName, User,
+    Verb,
 };
 use polc_solver::Witness;
 use polc_syntax::source::Span;
@@ -31,6 +32,7 @@ polc_syntax::words! {
         Assertion = "assertion",
         Label = "label",
         Waiver = "waiver",
+        Entry = "entry",
         Unmodelled = "unmodelled",
     }
 }
@@ -52,7 +54,9 @@ pub struct Change {
     pub statements: Vec<CitedStatement>,
     /// The version that has the literal which keeps the change unproved.
     pub culprit_version: Option<Version>,
-    /// From 0 to about 100, for ordering.
+    /// Why it matters that the loose version is weaker.
+    pub risk: Option<Risk>,
+    /// From 0 to about 100, for ordering the changes of one risk.
     pub severity: u32,
 }
 
@@ -147,6 +151,10 @@ pub enum ChangeKind {
     UnmodelledGrant(Option<Action>),
     /// Only one side has this unmodelled entry. That side counts as `loose`, whichever way the change goes.
     UnmodelledEntry(String),
+    /// The same for an entry of which it is known what it does.
+    Entry(Meaning),
+    /// Each side has its own version of an entry. This is the loose side's.
+    EditedEntry(Meaning),
 }
 
 pub enum LostSetting {
@@ -197,6 +205,17 @@ impl ChangeKind {
             | Self::NewCommandLabel { .. }
             | Self::LostCommandLabel { .. } => Category::Label,
             Self::UnmodelledGrant(_) | Self::UnmodelledEntry(_) => Category::Unmodelled,
+            Self::Entry(_) | Self::EditedEntry(_) => Category::Entry,
+        }
+    }
+
+    /// The risk of every change of this kind. That of an answer depends on its requests.
+    pub(super) fn risk(&self) -> Option<Risk> {
+        match self {
+            Self::Entry(meaning) | Self::EditedEntry(meaning) if meaning.kind != EntryKind::Restriction => meaning.risk,
+            Self::Credential { .. } => Some(Risk::Secret),
+            Self::Answer { .. } | Self::UnmodelledGrant(_) | Self::UnmodelledEntry(_) => None,
+            _ => Some(Risk::LostGuard),
         }
     }
 }

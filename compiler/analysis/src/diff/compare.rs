@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use polc_core::policy::{Block, Narrowing, Policy, ScopeError, ScopeNames, TaskId, Unmodelled};
+use polc_core::policy::{Block, Policy, ScopeError, ScopeNames, TaskId};
 use polc_solver::{Formula, Model};
-use polc_syntax::text;
 
-use super::change::{Change, ChangeKind, CitedStatement, Direction, Support, Verdict, Version};
+use super::change::{Change, CitedStatement, Direction, Support, Verdict, Version};
 use super::pair::{Pair, Side, Weakening};
-use super::{answers, approvals, claims, history, limits, restrictions, settings, subsumed};
+use super::{answers, approvals, claims, entries, history, limits, restrictions, settings, subsumed};
 
 pub struct Comparison {
     /// In the order in which they were found.
@@ -50,7 +49,7 @@ pub fn compare(old: &Policy, new: &Policy, only: &ScopeNames) -> Result<Comparis
             views.reverse();
         }
     }
-    changes.extend(unmodelled(old, new, Version::Old).into_iter().chain(unmodelled(new, old, Version::New)));
+    changes.extend(entries::of_policies(old, new));
     if changes.iter().all(|change| change.direction != Direction::Widens) {
         changes.extend(subsumed::weakenings(widened).into_iter().map(|found| change(found, Version::New, [old, new])));
     }
@@ -96,7 +95,7 @@ pub fn follow_renamed_tasks(old: &mut Policy, new: &Policy) {
 
 /// `policies` are the old one and the new one.
 fn change(weakening: Weakening, loose: Version, policies: [&Policy; 2]) -> Change {
-    let Weakening { kind, severity, support, block, loose_origins, strict_origins } = weakening;
+    let Weakening { kind, severity, risk, support, block, loose_origins, strict_origins } = weakening;
     let (direction, strict) = match (loose, &support) {
         (Version::New, Support::Unproved(_)) => (Direction::Unproved, Version::Old),
         (Version::New, Support::Certain | Support::Witness(_)) => (Direction::Widens, Version::Old),
@@ -118,25 +117,5 @@ fn change(weakening: Weakening, loose: Version, policies: [&Policy; 2]) -> Chang
     let culprit = if let Support::Unproved(reason) = &support { reason.culprit() } else { None };
     let has_culprit = |version: &Version| culprit.is_some_and(|it| it.policy == policies[*version as usize].serial);
     let culprit_version = [Version::New, Version::Old].into_iter().find(has_culprit);
-    Change { direction, kind, loose, support, effects, scope, statements, culprit_version, severity }
-}
-
-/// The unmodelled entries that `policy` has and `other` lacks.
-fn unmodelled(policy: &Policy, other: &Policy, version: Version) -> Vec<Change> {
-    let known: HashSet<_> = other.unmodelled.iter().map(|entry| (entry.verb, entry.loss, &entry.what)).collect();
-    let own = policy.unmodelled.iter().filter(|entry| !known.contains(&(entry.verb, entry.loss, &entry.what)));
-    let modelled: HashSet<&String> = other.modelled.iter().collect();
-    let narrowing = if version == Version::New { Narrowing::Added } else { Narrowing::Removed };
-    let change = |entry: &Unmodelled| Change {
-        direction: if entry.narrows_if == Some(narrowing) { Direction::Narrows } else { Direction::Unproved },
-        kind: ChangeKind::UnmodelledEntry(entry.what.clone()),
-        loose: version,
-        support: Support::Certain,
-        effects: None,
-        scope: ScopeNames::default(),
-        statements: vec![CitedStatement { version, span: entry.span, text: text::visible(&entry.what), because: None }],
-        culprit_version: None,
-        severity: 0,
-    };
-    own.filter(|entry| !modelled.contains(&entry.what)).map(change).collect()
+    Change { direction, kind, loose, support, effects, scope, statements, culprit_version, severity, risk }
 }

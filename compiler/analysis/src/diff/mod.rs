@@ -11,6 +11,7 @@ mod change;
 mod claims;
 mod compare;
 mod declared_effects;
+mod entries;
 mod history;
 mod libraries;
 mod limits;
@@ -27,4 +28,5 @@ pub use self::change::{
     Verdict, Version, WaiverSubject,
 };
 pub use self::compare::{Comparison, compare, follow_renamed_tasks};
+pub use self::entries::compare_entries;
 pub use self::libraries::{are_libraries, compare_libraries};

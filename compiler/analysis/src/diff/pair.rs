@@ -1,6 +1,6 @@
 //! The two sides of a comparison in one direction, and the weakenings that are found between them.
 
-use polc_core::policy::{Block, Policy, Scope, ScopeNames};
+use polc_core::policy::{Block, Policy, Risk, Scope, ScopeNames};
 use polc_core::region::OverBudget;
 use polc_solver::{Formula, Model};
 use polc_syntax::source::Origin;
@@ -31,6 +31,7 @@ pub(crate) struct Pair<'a> {
 pub(crate) struct Weakening {
     pub kind: ChangeKind,
     pub severity: u32,
+    pub risk: Option<Risk>,
     pub support: Support,
     /// For a weakening without a witness, the block of its statement.
     pub block: ScopeNames,
@@ -47,7 +48,15 @@ impl<'a> Side<'a> {
 impl Weakening {
     pub fn new(kind: ChangeKind, severity: u32) -> Self {
         let (support, block) = (Support::Certain, ScopeNames::default());
-        Self { kind, severity, support, block, loose_origins: Vec::new(), strict_origins: Vec::new() }
+        Self {
+            risk: kind.risk(),
+            kind,
+            severity,
+            support,
+            block,
+            loose_origins: Vec::new(),
+            strict_origins: Vec::new(),
+        }
     }
 
     pub fn loose(mut self, origin: &Origin) -> Self {

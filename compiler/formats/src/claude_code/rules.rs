@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::policy::{Effect, Loss, Narrowing, Verb};
+use polc_core::policy::{Effect, EntryKind, Loss, Meaning, Verb};
 use polc_syntax::build::select;
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{self, Word, escape_glob, quote};
@@ -197,7 +197,7 @@ impl<'n> Entry<'n> {
             }
         }
         // An allow rule also matches a whole command line with exactly the rule's text.
-        reader.with_narrowing(self.narrows_if(), |reader| match self.effect {
+        reader.with_meaning(self.meaning(), |reader| match self.effect {
             Effect::Allow => reader.with_needed_words(specifier, |reader| {
                 reader.record_grant_under_denials(self.at.node, Verb::Run, self.described(), &upper_bound());
             }),
@@ -299,12 +299,12 @@ impl<'n> Entry<'n> {
         settings.ineffective(self.at, format!("Claude Code ignores this rule: {why}"), help);
         settings
             .reader(self.at)
-            .with_narrowing(self.narrows_if(), |reader| as_written::compare(reader, &list, self.at.node));
+            .with_meaning(self.meaning(), |reader| as_written::compare(reader, &list, self.at.node));
         None
     }
 
     fn unmodelled<T>(self, settings: &mut Settings, verb: Verb) -> Option<T> {
-        settings.reader(self.at).with_narrowing(self.narrows_if(), |reader| {
+        settings.reader(self.at).with_meaning(self.meaning(), |reader| {
             if self.effect == Effect::Allow && verb == Verb::Call {
                 let upper_bound = [select(&[Verb::Call], self.written.split('(').next())];
                 reader.unmodelled_grant_under_denials(self.at.node, verb, self.described(), &upper_bound);
@@ -316,13 +316,15 @@ impl<'n> Entry<'n> {
     }
 
     /// A new `ask` may take the place of a denial by the mode. A leading `!` makes an exception to the list's other rules.
-    fn narrows_if(self) -> Option<Narrowing> {
-        match self.effect {
-            _ if self.written.contains("(!") => None,
-            Effect::Allow => Some(Narrowing::Removed),
-            Effect::Ask => None,
-            Effect::Deny => Some(Narrowing::Added),
-        }
+    fn meaning(self) -> Option<Meaning> {
+        let rule = quote(self.written);
+        let (kind, action) = match self.effect {
+            _ if self.written.contains("(!") => return None,
+            Effect::Allow => (EntryKind::Grant, format!("is allowed whatever matches {rule}")),
+            Effect::Ask => return None,
+            Effect::Deny => (EntryKind::Restriction, format!("is denied whatever matches {rule}")),
+        };
+        Some(Meaning::new(kind, rule, action))
     }
 
     fn loss(self) -> Loss {

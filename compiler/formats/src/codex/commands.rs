@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use polc_core::pattern;
-use polc_core::policy::{Effect, Loss, Narrowing, Verb};
+use polc_core::policy::{Effect, EntryKind, Loss, Meaning, Verb};
 use polc_syntax::build::{self, select};
 use polc_syntax::text::quote;
 
@@ -43,7 +43,7 @@ pub fn translate(layers: &mut [Layer], rules: &Rules, approvals: &Approvals) -> 
                 // The description is the one that the rule has when in force, so that a diff reports only the stricter
                 // rule.
                 let what = unsandboxed(&describe(rules, program, rule));
-                rule.location.reader(layers).with_narrowing(Some(Narrowing::Removed), |reader| {
+                rule.location.reader(layers).with_meaning(meaning(program, rule), |reader| {
                     reader.record_grant(rule.location.node, Verb::Run, what, &[]);
                 });
             }
@@ -70,6 +70,17 @@ fn unsandboxed(prefix: &str) -> String {
     format!("that commands which start {prefix} run outside the sandbox, unasked")
 }
 
+/// What an `allow` rule does for one of its programs.
+fn meaning(program: &str, rule: &PrefixRule) -> Meaning {
+    let word = |alternatives: &BTreeSet<&str>| Vec::from_iter(alternatives.iter().copied()).join("|");
+    let prefix =
+        std::iter::once(program.to_owned()).chain(rule.words[1..].iter().map(word)).collect::<Vec<_>>().join(" ");
+    let commands = command_pattern(program, rule).and_then(|pattern| polc_core::pattern::commands(&pattern).ok());
+    let risk = commands.and_then(|commands| Some(crate::commands::powers(&commands).next()?.0.risk()));
+    let action = format!("runs {} without asking, outside the sandbox", quote(&format!("{prefix} *")));
+    Meaning::new(EntryKind::Grant, format!("the command {}", quote(&prefix)), action).with_risk(risk)
+}
+
 fn covers(wide: &PrefixRule, narrow: &PrefixRule) -> bool {
     wide.words.len() <= narrow.words.len()
         && wide.words.iter().zip(&narrow.words).skip(1).all(|(wide, narrow)| narrow.is_subset(wide))
@@ -91,7 +102,7 @@ fn translate_for(
         if let Some(pattern) = command_pattern {
             location.imply(layers, justified(Effect::Allow, select(&[Verb::Run], [pattern])));
         }
-        return location.reader(layers).with_narrowing(Some(Narrowing::Removed), |reader| {
+        return location.reader(layers).with_meaning(meaning(program, rule), |reader| {
             reader.unmodelled_grant(location.node, Verb::Run, unsandboxed(&describe()), &any_program());
         });
     }

@@ -2,7 +2,7 @@
 
 use polc_core::pattern::PatternText;
 use polc_core::pattern::path::{self, Anchors, PathGlob};
-use polc_core::policy::{Loss, Narrowing, Verb};
+use polc_core::policy::{EntryKind, Loss, Meaning, Verb};
 use polc_syntax::ast::Selector;
 use polc_syntax::build::select;
 use polc_syntax::text::{escape_glob, quote};
@@ -216,7 +216,9 @@ impl<'n> Lists<'n> {
                 settings.ineffective(path.at, message, help);
                 if key.starts_with("deny") {
                     let what = format!("on macOS, {key}: {}", quote(&path.pattern));
-                    settings.reader(path.at).with_narrowing(Some(Narrowing::Added), |reader| {
+                    let action = format!("is forbidden to {verb} {} on macOS", quote(&path.pattern));
+                    let meaning = Meaning::new(EntryKind::Restriction, quote(&path.pattern), action);
+                    settings.reader(path.at).with_meaning(meaning, |reader| {
                         reader.record_unmodelled(path.at.key, verb, Loss::Restriction, what);
                     });
                 }

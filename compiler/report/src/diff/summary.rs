@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use polc_analysis::diff::{ChangeKind, CredentialChange, LostSetting, Privilege, WaiverSubject};
-use polc_core::policy::{Amount, Effect, Resource, TRUSTED, User};
+use polc_core::policy::{Amount, Effect, Meaning, Resource, TRUSTED, User};
 use polc_syntax::text::{self, quote};
 
 use super::phrase::{self, quoted};
@@ -138,6 +138,12 @@ pub fn summary(kind: &ChangeKind, baseline: Baseline) -> Summary {
                 action.as_ref().map_or(UNMODELLED.to_owned(), phrase::subject),
                 [format!("allows {what}"), format!("denies {what}")],
             )
+        }
+        ChangeKind::Entry(Meaning { subject, action, .. }) => {
+            (subject.clone(), [action.clone(), format!("no longer {action}")])
+        }
+        ChangeKind::EditedEntry(Meaning { subject, action, .. }) => {
+            (subject.clone(), [(); 2].map(|()| format!("changes {subject}, and now {action}")))
         }
         ChangeKind::UnmodelledEntry(entry) => {
             let what = format!("what polc cannot represent: {}", quote(&text::shorten(entry, 400)));

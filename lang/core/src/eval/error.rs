@@ -55,7 +55,9 @@ pub enum ValueError {
     /// A variable that an earlier error left without a value.
     #[error("a value here could not be computed")]
     Unbound,
-    #[error("the answer for this relative path differs between the workspace and the call's directory; give an absolute path")]
+    #[error(
+        "the answer for this relative path differs between the workspace and the call's directory; give an absolute path"
+    )]
     AmbiguousPath,
     #[error("the tool is not declared, so no condition may read its arguments")]
     UndeclaredTool,

@@ -26,7 +26,6 @@ use std::collections::BTreeSet;
 
 use polc_syntax::source::Origin;
 
-pub use working_directory::with_absolute_paths;
 pub use self::error::ValueError;
 pub use self::event::{CallResult, Context, HistoryEvent};
 pub use self::labels::{labels_of_files, reachable_labels};
@@ -36,6 +35,7 @@ pub use self::testing::run_tests;
 use crate::policy::{Approver, Denial, Effect, LimitId, Policy, RuleId, Scope, ToolId};
 use crate::request::Request;
 pub use crate::table::{self, EvalError};
+pub use working_directory::with_absolute_paths;
 
 #[derive(Clone, Debug)]
 pub struct Answer {

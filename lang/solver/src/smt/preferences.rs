@@ -20,7 +20,10 @@ impl Solver<'_> {
                 // Further back, a label from the host ends a chain of events that each need a label.
                 (Op::Has, [object, _]) => object.op == Op::Attribute(Attribute::Labels) && object.generation < 2,
                 (Op::Equal, [word, of] | [of, word]) if of.op == Op::Attribute(Attribute::Type) => {
-                    matches!(word.as_text().and_then(EventType::of), Some(EventType::Lost | EventType::LostMessage | EventType::Unreadable))
+                    matches!(
+                        word.as_text().and_then(EventType::of),
+                        Some(EventType::Lost | EventType::LostMessage | EventType::Unreadable)
+                    )
                 }
                 _ => false,
             };

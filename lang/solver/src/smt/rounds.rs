@@ -37,9 +37,11 @@ impl Solver<'_> {
                 self.assert(&has_some(&Term::this()).or(&Term::some(Domain::Earlier, &Term::this(), has_some)).not());
         }
         for loss in EventType::LOSSES {
-            let is_lost = |event| candidate.interpretation.attribute(event, Attribute::Type) == Value::text(loss.word());
+            let is_lost =
+                |event| candidate.interpretation.attribute(event, Attribute::Type) == Value::text(loss.word());
             if (0..=candidate.interpretation.this()).any(is_lost) {
-                is_excluded |= self.assert(&Term::some(Domain::Earlier, &Term::this().after(), |it| it.has_type(loss)).not());
+                is_excluded |=
+                    self.assert(&Term::some(Domain::Earlier, &Term::this().after(), |it| it.has_type(loss)).not());
             }
         }
         // Nor can a test take a role away.

@@ -194,7 +194,11 @@ impl EventType {
 
     pub fn all() -> impl Iterator<Item = Self> {
         let first = [Self::Message, Self::Request(Verb::Call)].into_iter();
-        first.chain(Verb::ALL.iter().copied().map(Self::Request)).chain([Self::Refusal]).chain(Self::RESULTS).chain([Self::LostMessage])
+        first
+            .chain(Verb::ALL.iter().copied().map(Self::Request))
+            .chain([Self::Refusal])
+            .chain(Self::RESULTS)
+            .chain([Self::LostMessage])
     }
 
     pub fn word(self) -> &'static str {
