@@ -228,3 +228,42 @@ pub const TRUSTED: &str = "trusted";
 pub const NETWORK_LABELS: [&str; 2] = ["outbound", "untrusted"];
 /// The labels that mean something to the checks.
 pub const BUILT_IN_LABELS: [&str; 5] = [NETWORK_LABELS[0], NETWORK_LABELS[1], TRUSTED, "private", "irreversible"];
+
+impl Policy {
+    /// The scope of a task and a tool, as `--task` and `--tool` name them.
+    pub fn scope(&self, task: Option<&str>, tool: Option<&str>) -> Result<Scope, ScopeError> {
+        let mut scope = Scope::default();
+        if let Some(name) = task {
+            let unknown = || ScopeError::UnknownTask { name: name.to_owned(), known: self.tasks.raw.clone() };
+            scope.task = Some(self.tasks.position(|task| task == name).ok_or_else(unknown)?);
+        }
+        if let Some(name) = tool {
+            scope.tool = self.tool_block(name);
+            if self.declarations_of(name).next().is_none() && scope.tool.is_none() {
+                let known = self.tools.iter().map(|tool| tool.written.clone()).collect();
+                return Err(ScopeError::UnknownTool { name: name.to_owned(), known });
+            }
+        }
+        Ok(scope)
+    }
+
+    /// The declarations that a call of this tool must fit.
+    pub fn declarations_of<'a>(&'a self, tool: &'a str) -> impl Iterator<Item = &'a Tool> {
+        self.tools.iter().filter(move |declared| declared.names.matches(tool))
+    }
+
+    /// The block in which every tool with one of these names runs.
+    pub fn tool_block_around(&self, names: &Language) -> Option<ToolId> {
+        let blocks = || self.tools.iter_enumerated().filter(|(_, tool)| tool.has_block);
+        let is_around = |(_, tool): &(ToolId, &Tool)| {
+            let [inner, outer] = [names, &tool.names].map(|names| Region::texts(Field::Name, names));
+            inner.without(&outer).has_member() == Ok(false)
+        };
+        blocks().find(|(_, tool)| tool.names == *names).or_else(|| blocks().find(is_around)).map(|(id, _)| id)
+    }
+
+    /// The block in which this tool runs. The resolver ensures that there is at most one.
+    pub fn tool_block(&self, tool: &str) -> Option<ToolId> {
+        self.tools.position(|declared| declared.has_block && (declared.written == tool || declared.names.matches(tool)))
+    }
+}
