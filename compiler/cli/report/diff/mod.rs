@@ -18,6 +18,10 @@ const MOST_SHOWN: usize = 200;
 
 pub struct Review {
     pub verdict: Verdict,
+    /// What `--accept` takes to pass this review. Only one whose verdict needs review has it.
+    pub digest: Option<String>,
+    /// Whether `--accept` gave that digest.
+    pub is_accepted: bool,
     policies: Vec<Compared>,
     /// Whether the policies were found in a repository, and so need naming.
     is_search: bool,
@@ -104,7 +108,7 @@ impl Review {
     pub fn new(mut policies: Vec<Compared>, is_search: bool) -> Self {
         policies.sort_by_key(|policy| std::cmp::Reverse(policy.verdict().min(Verdict::Widens)));
         let verdict = polc_report::diff::verdict(policies.iter().flat_map(|policy| &policy.diff.changes));
-        Self { verdict, policies, is_search }
+        Self { verdict, digest: None, is_accepted: false, policies, is_search }
     }
 
     /// All that a hurried reviewer reads.
