@@ -106,7 +106,7 @@ impl Diff {
                 policies.push(Compared { names, diff });
             }
         }
-        policies.extend(others.into_iter().map(|other| Compared { diff: other.diff(), names: other.names }));
+        policies.extend(others.into_iter().map(|other| Compared { diff: other.diff, names: other.names }));
         let review = Review::new(policies, self.git.is_some());
         report::result(&match self.format {
             Output::Human => review.human(),

@@ -10,7 +10,7 @@ use polc_formats::Format;
 use polc_syntax::source::{FileId, Span};
 use polc_syntax::text::quote;
 
-use super::Unproved;
+use super::ChangedFile;
 use super::agents::{self, AgentFiles, AgentFilesError};
 use crate::arguments::LoadArgs;
 use crate::disk::checkout::{Checkout, CheckoutError};
@@ -47,7 +47,7 @@ pub struct Versions {
 
 pub struct Changed {
     pub policies: Vec<Versions>,
-    pub others: Vec<Unproved>,
+    pub others: Vec<ChangedFile>,
 }
 
 type Policies = BTreeMap<String, Result<LoadedPolicy, LoadError>>;
@@ -93,7 +93,7 @@ pub fn since(revision: &str, paths: &[String], input: &LoadArgs) -> Result<Chang
         if is_any_broken || is_wanted(name) || wanted.iter().any(|wanted| snapshot::is_within(wanted, name)) {
             let summary = "a submodule whose commits are not all here: fetch them, and polc compares its files";
             let names = commits.each_ref().map(|commit| commit.as_ref().map(|_| name.clone()));
-            changed.others.push(Unproved { names, summaries: vec![summary.to_owned()] });
+            changed.others.push(ChangedFile::unproved(names, vec![summary.to_owned()]));
         }
     }
     Ok(changed)
@@ -143,7 +143,7 @@ fn compare_policies(
         let is_valid = |side: usize| loaded[side].as_ref().is_none_or(resolves);
         if is_wanted && files.iter().any(|name| checkout.is_unreadable(name)) && !(is_valid(0) && is_valid(1)) {
             let summary = "it imports from a submodule whose commits are not all here".to_owned();
-            others.push(Unproved { names, summaries: vec![summary] });
+            others.push(ChangedFile::unproved(names, vec![summary]));
             continue;
         }
         let mut is_unchanged = names[0] == names[1]

@@ -14,7 +14,7 @@ use polc_core::policy::{ScopeError, ScopeNames};
 use polc_runtime::system::{self, ThreadError};
 use polc_solver::Model;
 
-pub use self::reviewed::{Diff, Unproved};
+pub use self::reviewed::{ChangedFile, Diff};
 
 #[derive(Debug, thiserror::Error)]
 pub enum CompareError {

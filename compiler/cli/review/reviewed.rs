@@ -18,11 +18,11 @@ pub struct Diff {
     pub graph: Option<Listing>,
 }
 
-/// A changed file that polc cannot compare by meaning.
-pub struct Unproved {
+/// A changed file that is not compared as a policy.
+pub struct ChangedFile {
     /// The old name and the new one.
     pub names: [Option<String>; 2],
-    pub summaries: Vec<String>,
+    pub diff: Diff,
 }
 
 impl Diff {
@@ -31,11 +31,15 @@ impl Diff {
     }
 }
 
-impl Unproved {
+impl ChangedFile {
     /// The result has no sources, so that no report shows the file's text, which may hold secrets.
-    pub fn diff(&self) -> Diff {
-        let subject = quote(self.names.iter().flatten().last().map_or("", String::as_str));
-        let changes = self.summaries.iter().map(|summary| DescribedChange::unproved(subject.clone(), summary.clone()));
-        Diff { changes: changes.collect(), findings: Vec::new(), note: None, sources: Default::default(), graph: None }
+    pub fn unproved(names: [Option<String>; 2], summaries: Vec<String>) -> Self {
+        let subject = quote(names.iter().flatten().last().map_or("", String::as_str));
+        let changes =
+            summaries.into_iter().map(|summary| DescribedChange::unproved(subject.clone(), summary)).collect();
+        Self {
+            names,
+            diff: Diff { changes, findings: Vec::new(), note: None, sources: Default::default(), graph: None },
+        }
     }
 }

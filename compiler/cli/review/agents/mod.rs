@@ -20,7 +20,7 @@ use self::scripts::{Finder, Script};
 use self::settings::Settings;
 use self::table::{Kind, Syntax};
 use self::value::Value;
-use super::Unproved;
+use super::ChangedFile;
 use crate::disk::snapshot::{Snapshot, ancestors, file_name, join, parent};
 use crate::disk::{self, DiskError, discovery, policies};
 
@@ -203,7 +203,7 @@ pub fn changes(
     sides: &[AgentFiles; 2],
     policies: &BTreeSet<&String>,
     is_wanted: &dyn Fn(&str) -> bool,
-) -> Result<Vec<Unproved>, DiskError> {
+) -> Result<Vec<ChangedFile>, DiskError> {
     let [old, new] = sides;
     let snapshots = [old.snapshot, new.snapshot];
     let is_wanted = |name: &str| is_wanted(name) || snapshots.iter().any(|side| is_wanted(&side.resolve(name)));
@@ -258,9 +258,8 @@ pub fn changes(
         }
     }
 
-    let unproved = |(name, summaries): (String, Vec<String>)| Unproved {
-        names: snapshots.map(|side| exists(side, &name).then(|| name.clone())),
-        summaries,
+    let unproved = |(name, summaries): (String, Vec<String>)| {
+        ChangedFile::unproved(snapshots.map(|side| exists(side, &name).then(|| name.clone())), summaries)
     };
     Ok(found.into_iter().map(unproved).collect())
 }
@@ -317,7 +316,7 @@ fn settings_differences(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Resu
 
 /// Compares two files that are named on the command line. `None` unless either is an agent's file that polc does not
 /// model.
-pub fn compare_files(paths: [&String; 2]) -> Result<Option<Unproved>, DiskError> {
+pub fn compare_files(paths: [&String; 2]) -> Result<Option<ChangedFile>, DiskError> {
     let is_plugin =
         |directory: &str| table::PLUGIN_MARKERS.iter().any(|marker| Path::new(directory).join(marker).exists());
     let may_be_policy = |path: &str| discovery::is_policy(Path::new(path)).unwrap_or(true);
@@ -350,5 +349,5 @@ pub fn compare_files(paths: [&String; 2]) -> Result<Option<Unproved>, DiskError>
         differences.push("the other file is of another kind".to_owned());
     }
     let summaries = differences.into_iter().map(|difference| format!("{}: {difference}", kind.what)).collect();
-    Ok(Some(Unproved { names: paths.map(|path| Some(path.clone())), summaries }))
+    Ok(Some(ChangedFile::unproved(paths.map(|path| Some(path.clone())), summaries)))
 }

@@ -185,11 +185,11 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&[".codex/requirements.toml"], Kind::new("Codex's requirements", Syntax::Toml, ALL)),
     (&[".codex/agents/**/*.toml"], CODEX_AGENT),
 
-    (&[".gemini/settings.json", ".qwen/settings.json"], Kind::new("Gemini CLI's settings", Syntax::Jsonc, GEMINI_KEYS)),
+    (&[".gemini/settings.json", ".qwen/settings.json"], Kind::new("Gemini CLI's settings", Syntax::Jsonc, GEMINI_KEYS).or_policy()),
     (&[".gemini/policies/*.toml"], Kind::new("Gemini CLI's policy", Syntax::Toml, ALL)),
     (&[".gemini/commands/**/*.toml"], Kind { syntax: Syntax::TomlPrompt, ..PROMPT }),
     (&[".gemini/sandbox*", ".gemini/.env"], Kind::new("Gemini CLI's sandbox or environment", Syntax::Script, ALL)),
-    (&["opencode.json", "opencode.jsonc", ".opencode.json"], Kind::new("OpenCode's settings", Syntax::Jsonc, OPENCODE_KEYS)),
+    (&["opencode.json", "opencode.jsonc", ".opencode.json"], Kind::new("OpenCode's settings", Syntax::Jsonc, OPENCODE_KEYS).or_policy()),
     (&[".opencode/plugin*/*.*s", ".opencode/tool*/*.*s", ".clinerules/hooks/*"], PLUGIN_CODE),
     (&[".opencode/package.json"], Kind::new("the packages of OpenCode's plugins", Syntax::Json, PLUGIN_KEYS)),
     (&[".cursor/cli.json", ".cursor/cli-config.json"], Kind { syntax: Syntax::Json, ..CURSOR }),
