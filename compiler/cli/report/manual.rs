@@ -10,13 +10,19 @@ use polc_syntax::diagnostic::{Diagnostic, Severity};
 use crate::disk::policies::Disk;
 use crate::report::{Stream, human};
 
-fn is_yaml(example: &str) -> bool {
-    example.starts_with("version:")
+/// The file that an example stands for, and its language.
+fn file_of(example: &str) -> (&'static str, &'static str) {
+    match example {
+        _ if example.starts_with("version:") => ("policy.yaml", "yaml"),
+        _ if example.starts_with('{') => (".claude/settings.json", "json"),
+        _ if example.starts_with('[') => (".codex/config.toml", "toml"),
+        _ => ("policy.pol", "pol"),
+    }
 }
 
 /// The findings on an example, and how a person sees them.
 fn check(example: &str) -> (Vec<Diagnostic>, String) {
-    let name = if is_yaml(example) { "policy.yaml" } else { "policy.pol" }.to_owned();
+    let name = file_of(example).0.to_owned();
     let mut disk = Disk { root: Some(example.into()), root_format: None };
     let resolution = polc_core::resolve(&mut disk, &Location { identity: name.clone(), name }, &BTreeMap::new())
         .expect("it is in memory");
@@ -27,7 +33,7 @@ fn check(example: &str) -> (Vec<Diagnostic>, String) {
 }
 
 fn page(Page { code, finds, about, examples: [bad, good], .. }: &Page) -> String {
-    let language = if is_yaml(bad) { "yaml" } else { "pol" };
+    let language = file_of(bad).1;
     let severity = if code.severity() == Severity::Error { "An error" } else { "A warning" };
     format!(
         "<!-- Generated from compiler/report/src/checks/{}.rs -->\n# {code}\n\n{severity}: {finds}.\n\n{about}\n\n## Example\n\n\

@@ -21,7 +21,7 @@ pub enum Power {
 }
 
 const ELEVATORS: &[&str] = &["sudo", "doas", "su", "pkexec"];
-const DOWNLOADERS: &[&str] = &["curl", "wget", "http", "https", "aria2c"];
+pub(crate) const DOWNLOADERS: &[&str] = &["curl", "wget", "http", "https", "aria2c"];
 const URL: &str = "https://any.example/";
 
 /// Programs, each with arguments that show its power. Words are separated by spaces.
@@ -52,6 +52,13 @@ const EXAMPLES: &[(Power, &[&str], &str)] = &[
     (Power::Credential, &["printenv", "env", "gh auth token", "aws configure export-credentials", "gcloud auth print-access-token",
         "kubectl get secrets"], ""),
 ];
+
+/// Whether a program runs the code that it reads or is given.
+pub(crate) fn is_interpreter(program: &str) -> bool {
+    let takes_code = |arguments: &str| arguments.ends_with("ANY_CODE") || arguments == "./any-file";
+    let rows = EXAMPLES.iter().filter(|(.., arguments)| takes_code(arguments));
+    rows.flat_map(|(_, programs, _)| *programs).any(|known| known.split(' ').next() == Some(program))
+}
 
 impl Power {
     pub fn risk(self) -> Risk {

@@ -9,12 +9,14 @@ mod dead_allow;
 mod dead_ask;
 mod exec_without_read;
 mod ineffective;
+mod inline_secret;
 mod internal_network;
 mod interpreter;
 mod narrow_deny;
 mod near_miss;
 mod page;
 mod phrase;
+mod piped_download;
 mod readable_secret;
 mod redundant;
 mod repeated_item;
@@ -23,6 +25,7 @@ mod trifecta;
 mod unbounded_rule;
 mod unguarded_irreversible;
 mod unguarded_lookup;
+mod unpinned_server;
 mod unproved;
 mod unreachable_tool;
 mod unsatisfiable;
@@ -30,8 +33,10 @@ mod unused;
 mod writable_config;
 mod writable_program;
 
+use std::collections::HashSet;
+
 use polc_analysis::checks::{self, Finding, FindingKind};
-use polc_core::policy::Policy;
+use polc_core::policy::{Meaning, Policy, Unmodelled};
 use polc_syntax::diagnostic::{Diagnostic, Severity};
 use polc_syntax::source::Sources;
 
@@ -58,6 +63,9 @@ pub const PAGES: &[Page] = &[
     writable_program::PAGE,
     internal_network::PAGE,
     interpreter::PAGE,
+    piped_download::PAGE,
+    unpinned_server::PAGE,
+    inline_secret::PAGE,
     narrow_deny::PAGE,
     unguarded_lookup::PAGE,
     dangerous_privilege::PAGE,
@@ -72,8 +80,27 @@ pub const PAGES: &[Page] = &[
 
 /// Runs every check of severity `least` or higher. `warnings` are those of the resolver and the readers, which waivers
 /// also apply to.
-pub fn run(policy: &Policy, sources: &Sources, warnings: Vec<Diagnostic>, least: Severity) -> Vec<Diagnostic> {
+pub fn run(policy: &Policy, sources: &Sources, mut warnings: Vec<Diagnostic>, least: Severity) -> Vec<Diagnostic> {
+    if least == Severity::Warning {
+        warnings.extend(entries(&policy.unmodelled, sources));
+    }
     diagnostics(&checks::run(policy, sources, warnings, least), policy, sources)
+}
+
+/// The findings on the programs that an agent starts by itself, and on the secrets in the text of its settings.
+pub fn entries(entries: &[Unmodelled], sources: &Sources) -> Vec<Diagnostic> {
+    let mut found = inline_secret::find(sources);
+    // A reader may record each key of a hook or a server, all with one meaning.
+    let mut seen = HashSet::new();
+    for entry in entries {
+        let Some(meaning @ Meaning { command: Some(command), .. }) = &entry.meaning else { continue };
+        if seen.insert((entry.span.file, &meaning.subject, command)) {
+            let piped = piped_download::find(entry.span, &meaning.subject, command);
+            found.extend(piped.or_else(|| unpinned_server::find(entry.span, &meaning.subject, command)));
+        }
+    }
+    found.sort();
+    found
 }
 
 /// The assertions that fail or are unproved.
