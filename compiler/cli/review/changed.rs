@@ -199,7 +199,7 @@ fn note_if_lost(names: &[Option<String>; 2], agent_files: &[AgentFiles; 2], old:
     if is_lost {
         let what = format!("{name} itself, without which its tool falls back on its defaults");
         let (span, verb, loss) = (Span::default(), Verb::Call, Loss::Behaviour);
-        policy.unmodelled.push(Unmodelled { span, verb, what, loss, meaning: None });
+        policy.unmodelled.push(Unmodelled { span, verb, what, loss, meaning: None, parts: None });
     }
 }
 

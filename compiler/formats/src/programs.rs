@@ -154,3 +154,16 @@ pub fn variable(name: &str) -> Option<Meaning> {
     let action = format!("sets {}, {consequence}", quote(name));
     Some(Meaning::new(EntryKind::Grant, subject, action).with_risk(risk))
 }
+
+/// Whether a variable only chooses a model, a timeout or the size of an output.
+pub fn is_cosmetic_variable(name: &str) -> bool {
+    #[rustfmt::skip]
+    const NAMES: &[&str] = &[
+        "ANTHROPIC_DEFAULT_HAIKU_MODEL", "ANTHROPIC_DEFAULT_OPUS_MODEL", "ANTHROPIC_DEFAULT_SONNET_MODEL", "ANTHROPIC_MODEL",
+        "ANTHROPIC_SMALL_FAST_MODEL", "API_TIMEOUT_MS", "BASH_DEFAULT_TIMEOUT_MS", "BASH_MAX_OUTPUT_LENGTH",
+        "BASH_MAX_TIMEOUT_MS", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", "CLAUDE_CODE_EFFORT_LEVEL", "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
+        "CLAUDE_CODE_SUBAGENT_MODEL", "DISABLE_COST_WARNINGS", "MAX_MCP_OUTPUT_TOKENS", "MAX_THINKING_TOKENS", "MCP_TIMEOUT",
+        "MCP_TOOL_TIMEOUT",
+    ];
+    NAMES.contains(&name)
+}

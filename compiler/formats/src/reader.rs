@@ -215,7 +215,14 @@ impl<'s> Reader<'s> {
         if loss == Loss::Grant {
             self.record_grant(node, verb, what, &[any_request(verb)]);
         } else if self.spend(what.len(), node).is_some() {
-            self.document.unmodelled.push(Unmodelled { span: self.span(node), verb, what, loss, meaning: None });
+            self.document.unmodelled.push(Unmodelled {
+                span: self.span(node),
+                verb,
+                what,
+                loss,
+                meaning: None,
+                parts: None,
+            });
         }
     }
 
@@ -225,6 +232,15 @@ impl<'s> Reader<'s> {
         record(self);
         for entry in &mut self.document.unmodelled[earlier..] {
             entry.meaning.clone_from(&meaning);
+        }
+    }
+
+    /// Has a diff compare `parts` in the place of the unmodelled entry that `record` adds.
+    pub(crate) fn with_parts(&mut self, parts: Option<Vec<Unmodelled>>, record: impl FnOnce(&mut Self)) {
+        let earlier = self.document.unmodelled.len();
+        record(self);
+        if let Some(entry) = self.document.unmodelled.get_mut(earlier) {
+            entry.parts = parts;
         }
     }
 
@@ -319,6 +335,7 @@ impl<'s> Reader<'s> {
                 what: what.clone(),
                 loss: Loss::Grant,
                 meaning: None,
+                parts: None,
             });
             self.possible_grant(node, what, upper_bound, yields);
         }

@@ -175,6 +175,7 @@ impl Loader for Bundle {
                 loss: *loss,
                 // The format does not keep this field, so a diff reports any change to the entry as unproved.
                 meaning: None,
+                parts: None,
             });
         }
         Ok(Document { text: source.text, ..document })

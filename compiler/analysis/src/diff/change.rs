@@ -151,7 +151,9 @@ pub enum ChangeKind {
     UnmodelledGrant(Option<Action>),
     /// Only one side has this unmodelled entry. That side counts as `loose`, whichever way the change goes.
     UnmodelledEntry(String),
-    /// The same for an entry of which it is known what it does.
+    /// Each side has its own value for the key of this unmodelled entry, which is the loose side's.
+    UnmodelledEdit(String),
+    /// Only one side has this entry, of which it is known what it does.
     Entry(Meaning),
     /// Each side has its own version of an entry. This is the loose side's.
     EditedEntry(Meaning),
@@ -204,7 +206,7 @@ impl ChangeKind {
             | Self::NewEffectRecords { .. }
             | Self::NewCommandLabel { .. }
             | Self::LostCommandLabel { .. } => Category::Label,
-            Self::UnmodelledGrant(_) | Self::UnmodelledEntry(_) => Category::Unmodelled,
+            Self::UnmodelledGrant(_) | Self::UnmodelledEntry(_) | Self::UnmodelledEdit(_) => Category::Unmodelled,
             Self::Entry(_) | Self::EditedEntry(_) => Category::Entry,
         }
     }
@@ -214,7 +216,7 @@ impl ChangeKind {
         match self {
             Self::Entry(meaning) | Self::EditedEntry(meaning) if meaning.kind != EntryKind::Restriction => meaning.risk,
             Self::Credential { .. } => Some(Risk::Secret),
-            Self::Answer { .. } | Self::UnmodelledGrant(_) | Self::UnmodelledEntry(_) => None,
+            Self::Answer { .. } | Self::UnmodelledGrant(_) | Self::UnmodelledEntry(_) | Self::UnmodelledEdit(_) => None,
             _ => Some(Risk::LostGuard),
         }
     }

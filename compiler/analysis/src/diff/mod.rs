@@ -28,5 +28,5 @@ pub use self::change::{
     Verdict, Version, WaiverSubject,
 };
 pub use self::compare::{Comparison, compare, follow_renamed_tasks};
-pub use self::entries::compare_entries;
+pub use self::entries::{compare_entries, key_of};
 pub use self::libraries::{are_libraries, compare_libraries};

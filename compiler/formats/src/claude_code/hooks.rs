@@ -10,6 +10,7 @@ use polc_syntax::text::{self, quote};
 use super::permissions::requests_matching;
 use super::schema;
 use super::source::{Source, managed_only};
+use crate::programs;
 use crate::selectors::{any_program, any_request};
 use crate::srt::as_written;
 use crate::srt::schema::{has, word};
@@ -126,9 +127,11 @@ fn is_active(settings: &mut Settings, group: Located) -> bool {
 fn read_hook(settings: &mut Settings, event: &str, group: Located, hook: Located, is_active: bool) {
     let reader = settings.reader(hook);
     let matcher = word(group.node, "matcher").filter(|matcher| !matcher.is_empty()).unwrap_or("*");
-    let mut what = format!("the {event} hook on {}: {}", quote(matcher), as_written::shown(reader, hook.node, false));
+    let meaning = programs::hook(event, matcher, hook.node);
+    let settings = as_written::shown_except(reader, hook.node, |key| programs::is_cosmetic_in_hook(key, &meaning));
+    let mut what = format!("the {event} hook on {}: {settings}", quote(matcher));
     let mut others: Vec<String> = (members(group.node).into_iter())
-        .filter(|(name, ..)| !["matcher", "hooks"].contains(name))
+        .filter(|(name, ..)| !["matcher", "hooks", "description"].contains(name))
         .map(|(name, _, value)| format!(", with {}", as_written::described(reader, &joined("", name), value)))
         .collect();
     others.sort();
@@ -139,16 +142,19 @@ fn read_hook(settings: &mut Settings, event: &str, group: Located, hook: Located
         Some("http") => vec![select(&[Verb::Http], ["https://**"]).methods(["POST"])],
         _ => any_program(),
     };
-    if is_active && DECIDING_EVENTS.contains(&event) {
-        reader.unmodelled_grant(hook.node, Verb::Call, what, &[any_program(), vec![any_request(Verb::Call)]].concat());
-        reader.with_feature(Feature::Hook, |reader| {
-            reader.built_in_grant(hook.node, "which calls a hook approves", &requests_matching(matcher));
-        });
-    } else if is_active && !own_bound.is_empty() {
-        reader.record_grant(hook.node, Verb::Run, what, &own_bound);
-    } else {
-        reader.record_unmodelled(hook.node, Verb::Run, Loss::Behaviour, what);
-    }
+    let node = programs::main_value(hook.node);
+    reader.with_meaning(is_active.then_some(meaning), |reader| {
+        if is_active && DECIDING_EVENTS.contains(&event) {
+            reader.unmodelled_grant(node, Verb::Call, what, &[any_program(), vec![any_request(Verb::Call)]].concat());
+            reader.with_feature(Feature::Hook, |reader| {
+                reader.built_in_grant(node, "which calls a hook approves", &requests_matching(matcher));
+            });
+        } else if is_active && !own_bound.is_empty() {
+            reader.record_grant(node, Verb::Run, what, &own_bound);
+        } else {
+            reader.record_unmodelled(node, Verb::Run, Loss::Behaviour, what);
+        }
+    });
 }
 
 fn refuse(settings: &mut Settings, at: Located, message: &str) {

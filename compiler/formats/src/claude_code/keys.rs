@@ -2,11 +2,14 @@
 
 use polc_core::policy::Loss::{Grant, Restriction};
 use polc_core::policy::Verb::{Connect, Http, Read, Write};
+use polc_core::policy::{EntryKind, Meaning, Risk};
+use polc_syntax::text::quote;
 
 use super::schema;
 use super::source::Source;
+use crate::programs;
 use crate::srt::keys::Kind::{
-    self, Compared, ComparedByEntry, Cosmetic, Modelled, Runs, RunsEach, Section, Unmodelled, Weakens,
+    self, Compared, Cosmetic, Disables, Forbids, Modelled, Runs, RunsEach, Section, Unmodelled, Variables, Weakens,
 };
 use crate::srt::keys::Schema;
 use crate::srt::{CREDENTIAL_KEYS, FILESYSTEM_KEYS, NETWORK_KEYS, SANDBOX_KEYS};
@@ -17,7 +20,8 @@ const COSMETIC_KEYS: &[(&str, Kind)] = &[
     ("alwaysThinkingEnabled", Cosmetic), ("attribution", Cosmetic), ("cleanupPeriodDays", Cosmetic),
     ("companyAnnouncements", Cosmetic), ("editorMode", Cosmetic), ("effortLevel", Cosmetic),
     ("feedbackSurveyRate", Cosmetic), ("includeCoAuthoredBy", Cosmetic), ("language", Cosmetic), ("model", Cosmetic),
-    ("preferredNotifChannel", Cosmetic), ("prefersReducedMotion", Cosmetic), ("showThinkingSummaries", Cosmetic),
+    ("outputStyle", Cosmetic), ("preferredNotifChannel", Cosmetic),
+    ("prefersReducedMotion", Cosmetic), ("showThinkingSummaries", Cosmetic),
     ("showTurnDuration", Cosmetic), ("spinnerTipsEnabled", Cosmetic), ("spinnerVerbs", Cosmetic),
     ("syntaxHighlightingDisabled", Cosmetic), ("terminalProgressBarEnabled", Cosmetic), ("theme", Cosmetic),
     ("tui", Cosmetic), ("verbose", Cosmetic),
@@ -39,25 +43,26 @@ pub const SCHEMA: Schema = Schema {
                 ("permissions", Section),
                 ("sandbox", Section),
                 ("hooks", Modelled),
-                ("env", ComparedByEntry),
+                ("env", Variables),
                 ("disableAllHooks", Compared),
                 ("allowManagedHooksOnly", Compared),
                 ("allowManagedPermissionRulesOnly", Compared),
-                ("disableAutoMode", Compared),
+                ("disableAutoMode", Disables("the mode in which a model answers prompts")),
                 ("autoMode", Compared),
                 ("useAutoModeDuringPlan", Compared),
-                ("disabledMcpjsonServers", ComparedByEntry),
+                ("disabledMcpjsonServers", Forbids("the MCP server")),
                 ("allowedMcpServers", Compared),
-                ("deniedMcpServers", ComparedByEntry),
+                ("deniedMcpServers", Forbids("the MCP server")),
                 ("allowManagedMcpServersOnly", Compared),
                 ("managedMcpServers", Compared),
                 ("autoMemoryDirectory", Compared),
                 ("plansDirectory", Compared),
                 ("allowedTools", Compared),
                 ("disallowedTools", Compared),
-                ("enableAllProjectMcpServers", Runs),
-                ("enabledMcpjsonServers", RunsEach),
-                ("enabledPlugins", RunsEach),
+                ("enableAllProjectMcpServers", RunsEach(|_| approved("every MCP server of the project"))),
+                ("enabledMcpjsonServers", RunsEach(|name| approved(&format!("the MCP server {}", quote(name))))),
+                ("enabledPlugins", RunsEach(programs::plugin)),
+                ("extraKnownMarketplaces", RunsEach(marketplace)),
                 ("apiKeyHelper", Runs),
                 ("awsAuthRefresh", Runs),
                 ("awsCredentialExport", Runs),
@@ -81,8 +86,8 @@ pub const SCHEMA: Schema = Schema {
                 ("deny", Modelled),
                 ("defaultMode", Modelled),
                 ("additionalDirectories", Modelled),
-                ("disableBypassPermissionsMode", Compared),
-                ("disableAutoMode", Compared),
+                ("disableBypassPermissionsMode", Disables("the mode that skips permission prompts")),
+                ("disableAutoMode", Disables("the mode in which a model answers prompts")),
                 ("denyInsteadOfPrompting", Modelled),
                 ("blockReadsOutsideWorkingDirectories", Modelled),
                 ("blockFileToolReadsOutsideWorkingDirectories", Unmodelled(Read, Restriction)),
@@ -136,6 +141,15 @@ pub const SCHEMA: Schema = Schema {
         ("sandbox.credentials", &[("preset", Unmodelled(Read, Restriction))]),
     ],
 };
+
+fn approved(servers: &str) -> Meaning {
+    Meaning::new(EntryKind::Grant, servers, format!("starts {servers} without asking")).with_risk(Risk::AnyCode)
+}
+
+fn marketplace(name: &str) -> Meaning {
+    let subject = format!("the marketplace {}", quote(name));
+    Meaning::new(EntryKind::Grant, &subject, format!("installs plugins from {subject}")).with_risk(Risk::AnyCode)
+}
 
 /// The built-in tools that may ask, and the names that earlier releases had.
 #[rustfmt::skip]

@@ -64,10 +64,8 @@ pub fn read(layers: &mut [Layer]) {
 
 /// Records possible grants for keys that are otherwise only compared as written, so that proofs allow for them.
 fn record_grants_of_other_keys(settings: &mut Settings) {
-    const RUNS_CODE: [&str; 7] =
-        ["BASH_ENV", "CLAUDE_CODE_SHELL", "CLAUDE_ENV_FILE", "DYLD_", "LD_", "NODE_OPTIONS", "ZDOTDIR"];
     for (name, at) in settings.values("env").into_iter().flat_map(Located::members) {
-        if RUNS_CODE.iter().any(|start| name.starts_with(start)) {
+        if crate::programs::loads_code(name) {
             let what = format!("the variable {}, by which commands run further code", quote(name));
             settings.reader(at).possible_grant(at.key, what, &any_program(), false);
         }

@@ -1,6 +1,6 @@
 //! The permission mode, which answers a request that no rule matches.
 
-use polc_core::policy::{Effect, Feature, Verb};
+use polc_core::policy::{Effect, EntryKind, Feature, Meaning, Risk, Verb};
 use polc_syntax::ast::Selector;
 use polc_syntax::build::{GeneratedRule, allow, select};
 use polc_syntax::text::Word;
@@ -66,7 +66,10 @@ impl<'n> Mode<'n> {
         }
         if name == ModeName::Auto {
             settings.reader(at).with_feature(Feature::AutoMode, |reader| {
-                reader.unmodelled_grant_under_denials(at.key, Verb::Call, AUTO.to_owned(), &classified());
+                let meaning = Meaning::new(EntryKind::Grant, "the mode", "has a model answer its permission prompts");
+                reader.with_meaning(meaning.with_risk(Risk::LostGuard), |reader| {
+                    reader.unmodelled_grant_under_denials(at.key, Verb::Call, AUTO.to_owned(), &classified());
+                });
             });
         }
         let mut during_plan = settings.values("useAutoModeDuringPlan");

@@ -1,11 +1,11 @@
 //! Which of Codex's own variables a command inherits.
 
 use polc_core::pattern::{self, PatternText};
-use polc_core::policy::{Loss, Verb};
+use polc_core::policy::{Loss, Unmodelled, Verb};
 use polc_syntax::build::{allow, select};
 use polc_syntax::text::escape_glob;
 
-use super::settings::Setting;
+use super::settings::{Setting, render_key};
 use crate::layers::Layer;
 use crate::selectors::any_request;
 
@@ -75,11 +75,16 @@ pub fn translate(layers: &mut [Layer], config: &Setting) {
         if !names.is_empty() {
             set.location.imply(layers, allow(select(&[Verb::Env], names)));
         }
-        set.location.unmodelled(
-            layers,
-            Verb::Env,
-            Loss::Behaviour,
-            format!("setting the variables {}", set.describe()),
-        );
+        let parts = set.children().map(|variable| {
+            let what =
+                format!("shell_environment_policy.set.{} = {}", render_key(variable.name), variable.render(true));
+            let span = variable.location.reader(layers).span(variable.location.node);
+            Unmodelled::new(span, what, crate::programs::variable(variable.name))
+        });
+        let parts = Some(parts.collect());
+        set.location.reader(layers).with_parts(parts, |reader| {
+            let what = format!("setting the variables {}", set.describe());
+            reader.unmodelled(set.location.node, Verb::Env, Loss::Behaviour, what);
+        });
     }
 }

@@ -181,6 +181,11 @@ impl<'n> Setting<'n> {
         self.source[scalar.range.clone()].starts_with(['"', '\''])
     }
 
+    /// The value in the highest layer that has the key.
+    pub(crate) fn node(&self) -> &'n Node {
+        self.value
+    }
+
     /// The text of a scalar, without marking it as handled.
     pub(crate) fn peek(&self) -> Option<&'n str> {
         self.value.as_text()

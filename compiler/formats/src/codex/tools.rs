@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::pattern::{PatternText, host, url};
-use polc_core::policy::{Loss, Verb};
+use polc_core::policy::{EntryKind, Loss, Meaning, Risk, Verb};
 use polc_syntax::ast::{Item, ItemKind, Selector};
 use polc_syntax::build::{allow, select};
 use polc_syntax::text::{self, Word, quote};
 
 use super::settings::{Location, Setting};
 use crate::layers::Layer;
+use crate::programs;
 use crate::selectors::{any_program, any_request};
 
 const PERMISSION_KEYS: &[&str] =
@@ -43,12 +44,11 @@ pub fn translate(layers: &mut [Layer], config: &Setting, approves_all: bool) {
         _ => config.location.imply(layers, allow(own_tools)),
     }
     if let Some((location, mode @ (Search::Indexed | Search::Live))) = search {
-        location.unmodelled(
-            layers,
-            Verb::Call,
-            Loss::Behaviour,
-            format!("that `web_search` is `{mode}`, not from a cache"),
-        );
+        let meaning = Meaning::new(EntryKind::Grant, "web search", "searches the live web, not a cache");
+        location.reader(layers).with_meaning(meaning.with_risk(Risk::WayOut), |reader| {
+            let what = format!("that `web_search` is `{mode}`, not from a cache");
+            reader.unmodelled(location.node, Verb::Call, Loss::Behaviour, what);
+        });
     }
     for server in config.get("mcp_servers").map(|servers| servers.entries(layers)).unwrap_or_default() {
         for unknown in server.entries(layers).into_iter().filter(|setting| !PERMISSION_KEYS.contains(&setting.name)) {
@@ -136,7 +136,10 @@ fn translate_server(layers: &mut [Layer], server: &Setting, approves_all: bool) 
     let respelt = BTreeSet::from_iter(respelt.map(|(how, name)| format!("{} is {how} only as so spelt", quote(name))));
     let details = launch.chain(by_hints).chain(respelt).collect::<Vec<_>>().join("; ");
     let what = format!("the MCP server {}, which runs outside the sandbox: {details}", quote(server.name));
-    server.location.unmodelled_grant(layers, Verb::Call, what, &upper_bound);
+    let meaning = programs::server(server.name, server.node());
+    server.location.reader(layers).with_meaning(meaning, |reader| {
+        reader.unmodelled_grant(server.location.node, Verb::Call, what, &upper_bound);
+    });
 }
 
 /// An over-approximation of what a server can do. One that is only a URL gets requests from Codex. Any other is a

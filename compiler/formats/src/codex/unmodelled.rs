@@ -1,14 +1,19 @@
 //! Records what the translation leaves out of a `config.toml`: settings that start programs or give approvals, and all
 //! other keys.
 
-use polc_core::policy::{Effect, Loss, Verb};
+use polc_core::policy::{Effect, EntryKind, Loss, Meaning, Risk, Unmodelled, Verb};
 use polc_syntax::ast::{Selector, With};
 use polc_syntax::build::select;
 use polc_syntax::text::quote;
 
 use super::settings::{Setting, render_key};
 use crate::layers::Layer;
+use crate::programs;
+use crate::reader::Reader;
 use crate::selectors::{any_program, any_request};
+use crate::srt::as_written::shown_except;
+use crate::srt::types::members;
+use crate::tree::Value;
 
 /// The only keys whose change a diff ignores: the choice of model, appearance, descriptions and timeouts. `*` stands
 /// for any one name.
@@ -20,7 +25,8 @@ const COSMETIC: &[&[&str]] = &[
     &["suppress_unstable_features_warning"],
     &["tui", "theme"], &["tui", "animations"], &["tui", "alternate_screen"], &["tui", "show_tooltips"],
     &["tui", "status_line"], &["tui", "terminal_title"], &["tui", "notifications"],
-    &["permissions", "*", "description"],
+    &["permissions", "*", "description"], &["agents", "*", "description"], &["agents", "*", "nickname_candidates"],
+    &["agents", "max_threads"], &["agents", "max_depth"], &["developer_instructions"], &["project_doc_max_bytes"],
     &["mcp_servers", "*", "startup_timeout_sec"], &["mcp_servers", "*", "startup_timeout_ms"],
     &["mcp_servers", "*", "tool_timeout_sec"],
 ];
@@ -70,11 +76,13 @@ pub fn report(layers: &mut [Layer], config: &Setting, hooks: &[Setting]) {
         if hooks.get("PermissionRequest").is_some() {
             upper_bound.extend(asked(layers));
         }
-        report_setting(layers, "", hooks, &upper_bound);
+        let handlers = handlers(hooks.location.reader(layers), hooks);
+        hooks.location.reader(layers).with_parts(handlers, |reader| report_setting(reader, "", hooks, &upper_bound));
     }
     if let Some(notify) = config.get("notify") {
         let upper_bound = if notify.describe() == "[]" { Vec::new() } else { any_program() };
-        report_setting(layers, "", notify, &upper_bound);
+        let meaning = programs::command_line(notify.node()).map(|command| programs::helper("notify", Some(command)));
+        notify.location.reader(layers).with_meaning(meaning, |reader| report_setting(reader, "", notify, &upper_bound));
     }
     let is_any_enabled =
         |table: &Setting| table.children().any(|it| it.get("enabled").and_then(Setting::peek) != Some("false"));
@@ -84,13 +92,19 @@ pub fn report(layers: &mut [Layer], config: &Setting, hooks: &[Setting]) {
         [("apps", vec![select(&[Verb::Call], ["mcp__codex_apps__*"])]), ("plugins", program_with_tools())]
     {
         if let Some(table) = config.get(key) {
-            report_setting(layers, "", table, if is_any_enabled(table) { &upper_bound } else { &[] });
+            let parts = (key == "plugins" && table.is_table()).then(|| plugins(layers, table));
+            let upper_bound = if is_any_enabled(table) { &upper_bound[..] } else { &[] };
+            table.location.reader(layers).with_parts(parts, |reader| report_setting(reader, "", table, upper_bound));
         }
     }
     for role in config.get("agents").into_iter().flat_map(Setting::children) {
         if let Some(file) = role.get("config_file") {
             let what = format!("the settings of the subagent {}, in {}", quote(role.name), file.describe());
-            file.location.unmodelled_grant(layers, Verb::Call, what, &program_with_tools());
+            let subject = format!("the subagent {}", quote(role.name));
+            let action = format!("can start {subject}, which has settings of its own");
+            file.location.reader(layers).with_meaning(Meaning::new(EntryKind::Grant, subject, action), |reader| {
+                reader.unmodelled_grant(file.location.node, Verb::Call, what, &program_with_tools());
+            });
         }
     }
     for provider in config.get("model_providers").into_iter().flat_map(Setting::children) {
@@ -98,38 +112,78 @@ pub fn report(layers: &mut [Layer], config: &Setting, hooks: &[Setting]) {
         // `auth` is a command that gives a token.
         for (key, upper_bound) in [("auth", any_program()), ("base_url", Vec::new())] {
             if let Some(setting) = provider.get(key) {
-                report_setting(layers, &prefix, setting, &upper_bound);
+                let path = format!("{prefix}{key}");
+                let meaning = match setting.peek() {
+                    Some(url) => {
+                        let action = format!("can send its prompts to {}", quote(&crate::tokens::redacted(url)));
+                        Meaning::new(EntryKind::Grant, quote(&path), action).with_risk(Risk::WayOut)
+                    }
+                    None => programs::helper(&path, programs::command_line(setting.node())),
+                };
+                let reader = setting.location.reader(layers);
+                reader.with_meaning(meaning, |reader| report_setting(reader, &prefix, setting, &upper_bound));
             }
         }
     }
     for setting in ["auto_review", "projects"].into_iter().filter_map(|key| config.get(key)) {
-        report_setting(layers, "", setting, &[]);
+        report_setting(setting.location.reader(layers), "", setting, &[]);
     }
     for switch in ["hooks", "codex_hooks"].into_iter().filter_map(|key| config.get("features")?.get(key)) {
-        report_setting(layers, "features.", switch, &[]);
+        report_setting(switch.location.reader(layers), "features.", switch, &[]);
     }
     report_reviewer(layers, config);
 }
 
-fn report_setting(layers: &mut [Layer], prefix: &str, setting: &Setting, upper_bound: &[Selector]) {
+fn report_setting(reader: &mut Reader, prefix: &str, setting: &Setting, upper_bound: &[Selector]) {
     let what = format!("`{prefix}{}` = {}", setting.name, setting.describe());
     if upper_bound.is_empty() {
-        setting.location.unmodelled(layers, Verb::Call, Loss::Behaviour, what);
+        reader.unmodelled(setting.location.node, Verb::Call, Loss::Behaviour, what);
     } else {
-        setting.location.unmodelled_grant(layers, Verb::Call, what, upper_bound);
+        reader.unmodelled_grant(setting.location.node, Verb::Call, what, upper_bound);
     }
+}
+
+/// An entry for each handler of one layer's `hooks`. `None` if the table holds anything else.
+fn handlers(reader: &Reader, hooks: &Setting) -> Option<Vec<Unmodelled>> {
+    let mut entries = Vec::new();
+    for event in hooks.children() {
+        let Value::List(groups) = &event.node().value else { return None };
+        for group in groups {
+            let matcher = group.entry("matcher").and_then(|(_, matcher)| matcher.as_text()).unwrap_or_default();
+            let selection = shown_except(reader, group, |key| key == "hooks");
+            for handler in Some(group.entry("hooks")?.1.items()).filter(|handlers| !handlers.is_empty())? {
+                members(handler).first()?;
+                let meaning = programs::hook(event.name, matcher, handler);
+                let settings = shown_except(reader, handler, |key| programs::is_cosmetic_in_hook(key, &meaning));
+                let what = format!("the {} hook {selection}: {settings}", render_key(event.name));
+                entries.push(Unmodelled::new(reader.span(programs::main_value(handler)), what, Some(meaning)));
+            }
+        }
+    }
+    hooks.is_table().then_some(entries)
+}
+
+fn plugins(layers: &mut [Layer], table: &Setting) -> Vec<Unmodelled> {
+    let entry = |plugin: &Setting| {
+        let what = format!("plugins.{} = {}", render_key(plugin.name), plugin.describe());
+        let mut meaning = programs::plugin(plugin.name);
+        if plugin.get("enabled").and_then(Setting::peek) == Some("false") {
+            meaning =
+                Meaning::new(EntryKind::Restriction, &meaning.subject, format!("is forbidden {}", meaning.subject));
+        }
+        Unmodelled::new(plugin.location.reader(layers).span(plugin.location.node), what, Some(meaning))
+    };
+    table.children().map(entry).collect()
 }
 
 fn report_reviewer(layers: &mut [Layer], config: &Setting) {
     let Some(reviewer) = config.get("approvals_reviewer") else { return };
     if reviewer.word(layers).is_some_and(|who: Reviewer| who != Reviewer::User) {
         let (what, upper_bound) = ("that a model gives the approvals in the user's place", asked(layers));
-        reviewer.location.reader(layers).unmodelled_grant_under_denials(
-            reviewer.location.node,
-            Verb::Run,
-            what.to_owned(),
-            &upper_bound,
-        );
+        let meaning = Meaning::new(EntryKind::Grant, "the reviewer", "has a model answer its permission prompts");
+        reviewer.location.reader(layers).with_meaning(meaning.with_risk(Risk::LostGuard), |reader| {
+            reader.unmodelled_grant_under_denials(reviewer.location.node, Verb::Run, what.to_owned(), &upper_bound);
+        });
     }
 }
 

@@ -1,6 +1,6 @@
 //! The rules of an endpoint that inspects requests and enforces what it finds.
 
-use polc_core::policy::{Effect, Loss, Verb};
+use polc_core::policy::{Effect, Loss, Risk, Verb};
 use polc_core::region::Region;
 use polc_syntax::ast::{Expr, Literal, Patterns};
 use polc_syntax::build::{rule, select};
@@ -19,6 +19,7 @@ const INFERENCE_HOST: &str = "inference.local";
 const GET: [&str; 3] = ["GET", "HEAD", UPGRADE];
 const UPGRADE: &str = "WEBSOCKET";
 const TEXT_FRAME: &str = "WEBSOCKET_TEXT";
+const SENDS_FRAMES: (&str, Risk) = ("can send WebSocket messages to", Risk::WayOut);
 const USUAL_METHODS: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
 
 /// Requests by method, path and query.
@@ -56,7 +57,10 @@ pub fn translate(
             reader.check_keys(node);
             let what = format!("the {protocol} rule to {effect} {node}");
             if effect == Effect::Allow {
-                endpoint.unmodelled_grant(reader, node, &what, upper_bound.clone());
+                let action = format!("can make more {} requests to", quote(protocol));
+                endpoint.granting(reader, (node, &what), (&action, Risk::WayOut), |reader| {
+                    endpoint.unmodelled_grant(reader, node, &what, upper_bound.clone());
+                });
             } else {
                 endpoint.unmodelled(reader, node, Loss::Restriction, &what);
             }
@@ -175,7 +179,10 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
         }
         if self.is_websocket && method == "*" && effect == Effect::Allow {
             self.has_frames = true;
-            self.endpoint.record_unmodelled(self.reader, node, &format!("the frames that the rule {node} allows"));
+            let (endpoint, what) = (self.endpoint, format!("the frames that the rule {node} allows"));
+            endpoint.granting(self.reader, (node, &what), SENDS_FRAMES, |reader| {
+                endpoint.record_unmodelled(reader, node, &what)
+            });
         }
         let methods = self.methods(method_node, &method, effect)?;
         let paths = self.within_scope(node, effect, &methods, paths).filter(|paths| !paths.is_empty())?;
@@ -188,7 +195,12 @@ impl<'r, 's, 'e> Translation<'r, 's, 'e> {
     fn frames(&mut self, effect: Effect, node: &Node, covers_all: bool) -> Option<()> {
         self.has_frames |= effect == Effect::Allow;
         let loss = if effect == Effect::Allow && covers_all { Loss::Behaviour } else { Loss::Restriction };
-        self.endpoint.unmodelled(self.reader, node, loss, &format!("the WebSocket frame rule to {effect} {node}"));
+        let (endpoint, what) = (self.endpoint, format!("the WebSocket frame rule to {effect} {node}"));
+        let record = |reader: &mut Reader| endpoint.unmodelled(reader, node, loss, &what);
+        match effect {
+            Effect::Allow => endpoint.granting(self.reader, (node, &what), SENDS_FRAMES, record),
+            Effect::Ask | Effect::Deny => record(self.reader),
+        }
         Some(())
     }
 

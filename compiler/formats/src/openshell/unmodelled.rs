@@ -1,10 +1,10 @@
 //! Records what the translation leaves out of the endpoints, and the requests that OpenShell may let through because of
 //! that.
 
-use polc_core::policy::{Loss, Verb};
+use polc_core::policy::{EntryKind, Loss, Meaning, Risk, Unmodelled, Verb};
 use polc_syntax::ast::{Patterns, Selector};
 use polc_syntax::build::select;
-use polc_syntax::text::Word;
+use polc_syntax::text::{Word, quote};
 
 use super::destination::{AZURE_HOST_AGENT, Kind};
 use super::endpoint::{Access, CREDENTIAL_FLAGS, CREDENTIAL_SETTINGS, Endpoint, PARSER_SETTINGS, Protocol};
@@ -41,11 +41,40 @@ fn is_http(selector: &Selector) -> bool {
 impl Endpoint<'_> {
     /// A description that distinguishes an entry of this endpoint from the same entry of another.
     fn context(&self) -> String {
+        format!("{} for {}", self.place(), self.programs.describe())
+    }
+
+    fn place(&self) -> String {
         let location = self.destination.authorities().collect::<Vec<_>>().join(", ");
         let addresses = &self.destination.allowed_ips;
         let at = if addresses.is_empty() { String::new() } else { format!(" at {}", addresses.join(", ")) };
         let slash = if self.allows_encoded_slash { " with encoded slashes" } else { "" };
-        format!("on {location}{}{at}{slash} for {}", self.written_path(), self.programs.describe())
+        format!("on {location}{}{at}{slash}", self.written_path())
+    }
+
+    /// Has a diff take the entry that `record` adds for a grant to each of the endpoint's programs. `action` reads on to the
+    /// endpoint's host.
+    pub(crate) fn granting(
+        &self,
+        reader: &mut Reader,
+        (node, what): (&Node, &str),
+        (action, risk): (&str, Risk),
+        record: impl FnOnce(&mut Reader),
+    ) {
+        let subject = quote(&format!("{what} {}", self.place()));
+        let action = format!("{action} {}", quote(&self.destination.host));
+        let part = |program: Option<&String>| {
+            let meaning = Meaning::new(EntryKind::Grant, &subject, &action).with_risk(risk);
+            let meaning = Meaning { conditions: Some(program.into_iter().cloned().collect()), ..meaning };
+            let program = program.map_or("any program".to_owned(), |program| quote(program));
+            Unmodelled::new(reader.span(node), format!("{what} {} for {program}", self.place()), Some(meaning))
+        };
+        let parts = self.programs.clause().map(|programs| match programs {
+            [] => vec![part(None)],
+            _ => programs.iter().map(Some).map(part).collect(),
+        });
+        reader.spend(parts.iter().flatten().map(|part| 3 * part.what.len()).sum(), node);
+        reader.with_parts(parts, record);
     }
 
     /// Reports an entry that the translation cannot hold, and that lets no further request through.
@@ -140,6 +169,17 @@ impl Endpoint<'_> {
             if reads_bodies && PARSER_SETTINGS.contains(key) {
                 let upper_bound = self.body_requests().filter(|_| self.protocol != Some(Protocol::WebSocket));
                 self.unmodelled_grant(reader, entry.key, &what, upper_bound);
+            } else if !PARSER_SETTINGS.contains(key) {
+                let action = match *key {
+                    "request_body_credential_rewrite" => "has real credentials put into its request bodies to",
+                    "websocket_credential_rewrite" => "has real credentials put into its WebSocket messages to",
+                    "allow_uninspected_credentials" => "can send credentials uninspected to",
+                    "credential_binding" => "can use a provider's credentials at",
+                    _ => "has its requests signed with real credentials for",
+                };
+                self.granting(reader, (entry.key, &what), (action, Risk::Secret), |reader| {
+                    self.unmodelled(reader, entry.key, Loss::Behaviour, &what);
+                });
             } else {
                 self.unmodelled(reader, entry.key, Loss::Behaviour, &what);
             }

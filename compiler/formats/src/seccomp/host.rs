@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::linux::{self, Arch};
-use polc_core::policy::{Loss, Verb};
+use polc_core::policy::{Loss, Unmodelled, Verb};
 use polc_syntax::ast::Selector;
 use polc_syntax::diagnostic::Code;
 use polc_syntax::text::{self, Word};
@@ -13,7 +13,7 @@ use super::keys::Keys;
 use super::losses::Losses;
 use super::requirements::{KERNEL, names_of};
 use super::rule::Rule;
-use super::{arguments, names};
+use super::{arguments, entries, names};
 use crate::reader::Reader;
 use crate::selectors::syscalls;
 use crate::tree::Node;
@@ -55,7 +55,9 @@ impl<'n> Host<'n> {
             if main.is_some_and(|main| main != native) || name != native && !own_entry_points.contains(&name) {
                 let under = main.filter(|main| *main != name).map(|main| format!(" under {}", text::quote(main)));
                 let what = format!("the architecture {}{}", text::quote(name), under.unwrap_or_default());
-                reader.record_unmodelled(node, Verb::Syscall, Loss::Behaviour, what);
+                reader.with_meaning(entries::architecture(name), |reader| {
+                    reader.record_unmodelled(node, Verb::Syscall, Loss::Behaviour, what);
+                });
             }
         }
         let is_entry_point = |name: &str| Arch::ALL.iter().any(|arch| names_of(*arch).2.contains(&name));
@@ -73,15 +75,23 @@ impl<'n> Host<'n> {
     ) {
         let theirs = describe(rules.iter(), names::is_of_other_architectures);
         let has_foreign_name = |rule: &&Rule| rule.names.iter().any(|(_, name)| names::is_of_other_architectures(name));
+        let is_foreign =
+            |rule: &Rule, name: &str| rule.requirements.is_empty() && names::is_of_other_architectures(name);
+        let mut parts = entries::by_syscall(reader, rules, is_foreign);
         if let Some(node) = self.entry_points.values().min_by_key(|node| node.range.start) {
             let names = text::list(self.entry_points.keys(), "and");
             let separator = if theirs.is_empty() { "" } else { ", with their own syscalls: " };
             let open = may_be_allowed(rules, default, names::of_other_architectures());
             let calls = known_syscalls(open.into_iter().flat_map(names::counterparts));
-            losses.add_grant(node, format!("calls through {names}{separator}{theirs}"), calls);
+            parts.extend(self.entry_points.iter().map(|(name, node)| {
+                Unmodelled::new(reader.span(node), format!("calls through {name}"), Some(entries::architecture(name)))
+            }));
+            losses.add_grant(node, format!("calls through {names}{separator}{theirs}"), calls).parts = Some(parts);
         } else if let Some(rule) = rules.iter().find(has_foreign_name) {
             let what = format!("the syscalls of other architectures: {theirs}");
-            reader.record_unmodelled(rule.node, Verb::Syscall, Loss::Behaviour, what);
+            reader.with_parts(Some(parts), |reader| {
+                reader.record_unmodelled(rule.node, Verb::Syscall, Loss::Behaviour, what)
+            });
         }
         let conditional = || rules.iter().filter(|rule| !rule.requirements.is_empty());
         if let Some(first) = conditional().next() {
@@ -94,7 +104,8 @@ impl<'n> Host<'n> {
             // Another host may get a grant that this one lacks, or lack a denial that this one gets.
             let loosening = conditional().filter(|rule| rule.requirements.hold(arch) != rule.action.may_allow());
             let names = loosening.flat_map(|rule| &rule.names).map(|(_, name)| *name);
-            losses.add_grant(first.node, what, known_syscalls(may_be_allowed(rules, default, names)));
+            losses.add_grant(first.node, what, known_syscalls(may_be_allowed(rules, default, names))).parts =
+                Some(entries::by_syscall(reader, rules, |rule, _| !rule.requirements.is_empty()));
         }
         // A filter for the other architecture is built from the same statements.
         for (rule, &other) in conditional().flat_map(|rule| Arch::ALL.iter().map(move |arch| (rule, arch))) {
@@ -104,7 +115,8 @@ impl<'n> Host<'n> {
                 rule.requirements.hold(self.arch) == is_grant && rule.requirements.hold(other) != is_grant;
             if is_stricter && rule.names.iter().any(|(_, name)| is_there(name)) {
                 let what = format!("what is stricter on {other}: {}", describe([rule].into_iter(), is_there));
-                losses.add(rule.node, Loss::Restriction, what);
+                // A diff finds this among the entries for other hosts.
+                losses.add(rule.node, Loss::Restriction, what).parts = Some(Vec::new());
             }
         }
     }

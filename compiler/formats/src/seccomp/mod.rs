@@ -3,6 +3,7 @@
 
 mod action;
 mod arguments;
+mod entries;
 mod host;
 mod keys;
 mod losses;
@@ -74,6 +75,7 @@ pub fn read(reader: &mut Reader, root: &Node) {
             losses.add(node, Loss::Behaviour, format!("`{}` {}", entry.name, text::quote(value)));
         }
     }
+    entries::record_plain_grants(reader, &rules);
     host.record_other_hosts(reader, &rules, default, &mut losses);
     let applying: Vec<&Rule> = rules.iter().filter(|rule| rule.requirements.hold(host.arch)).collect();
     precedence::translate(reader, &applying, (stated.value, default), &mut losses);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::linux::{self, EPERM, Syscall};
-use polc_core::policy::{Loss, Verb};
+use polc_core::policy::{Loss, Meaning, Verb};
 use polc_core::region::Region;
 use polc_syntax::build::{self, GeneratedRule, allow};
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -12,14 +12,16 @@ use polc_syntax::text::{self, quote};
 use super::action::{Action, Response};
 use super::arguments::{self, Calls, Comparison};
 use super::losses::Losses;
-use super::names;
 use super::rule::Rule;
+use super::{entries, names};
 use crate::reader::Reader;
 use crate::selectors::{syscalls, syscalls_except};
 use crate::tree::Node;
 
 /// What comparing two conditions counts for, in the reader's bytes of work.
 const COMPARISON_COST: usize = 256;
+
+const IF_IT_EXISTS: &str = ", if a kernel has one of that name";
 
 /// One rule as libseccomp gets it.
 struct Case<'n> {
@@ -83,13 +85,16 @@ fn report_unknown<'n>(reader: &mut Reader, name: &str, cases: &[Case<'n>], losse
             reader.misspelt(cases[0].name, message, meant);
             for case in cases {
                 let what = format!("the misspelt syscall {}: {}", quote(name), case.describe());
-                reader.record_unmodelled(case.name, Verb::Syscall, Loss::Behaviour, what);
+                reader.with_meaning(entries::meaning(name, case.action, IF_IT_EXISTS), |reader| {
+                    reader.record_unmodelled(case.name, Verb::Syscall, Loss::Behaviour, what);
+                });
             }
         }
         None => {
             for case in cases {
                 let what = format!("{}, which is not in its table of syscalls: {}", quote(name), case.describe());
-                losses.add(case.name, Loss::Behaviour, what);
+                losses.add(case.name, Loss::Behaviour, what).meaning =
+                    Some(entries::meaning(name, case.action, IF_IT_EXISTS));
             }
         }
     }
@@ -213,7 +218,14 @@ impl<'n> Translator<'_, '_, 'n> {
                 if is_grant { "pass" } else { "escape" },
                 case.describe()
             );
-            self.losses.add_grant(comparison.node, what, Some(syscalls(&[name])));
+            let how =
+                format!(" past the test {}, by setting bits that the kernel ignores", quote(&comparison.to_string()));
+            let granted = if is_grant { case.action } else { self.default };
+            let meaning = Meaning {
+                conditions: Some([how.trim_start().to_owned()].into()),
+                ..entries::meaning(name, granted, &how)
+            };
+            self.losses.add_grant(comparison.node, what, Some(syscalls(&[name]))).meaning = Some(meaning);
         }
     }
 

@@ -68,6 +68,30 @@ impl<'n> Requirements<'n> {
             .all(|it| it.machines.is_empty() && it.capabilities.is_empty() && it.kernel.is_none())
     }
 
+    /// The requirements in disjunctive normal form: each alternative is a set of conditions, in words.
+    pub fn alternatives(&self) -> Vec<BTreeSet<String>> {
+        let Self { includes, excludes } = self;
+        let with = |word: &str, names: &BTreeSet<&str>| {
+            Vec::from_iter(names.iter().map(|it| format!("{word} {}", text::quote(it))))
+        };
+        let kernel =
+            |word: &str, filter: &Filter| filter.kernel.map(|(major, minor)| format!("{word} Linux {major}.{minor}"));
+        let common = [
+            with("with", &includes.capabilities),
+            with("without", &excludes.capabilities),
+            with("not on", &excludes.machines),
+        ];
+        let common: BTreeSet<String> =
+            common.into_iter().flatten().chain(kernel("from", includes)).chain(kernel("before", excludes)).collect();
+        if includes.machines.is_empty() {
+            return vec![common];
+        }
+        with("on", &includes.machines)
+            .into_iter()
+            .map(|machine| common.iter().cloned().chain([machine]).collect())
+            .collect()
+    }
+
     /// The requirements in words, with a space before them. Empty if there are none.
     pub fn describe(&self) -> String {
         self.includes.describe("with") + &self.excludes.describe("without")

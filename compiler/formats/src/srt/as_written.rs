@@ -35,13 +35,21 @@ pub fn shown(reader: &Reader, node: &Node, is_secret: bool) -> String {
         Value::List(items) => {
             format!("[{}]", Vec::from_iter(items.iter().map(|item| shown(reader, item, is_secret))).join(", "))
         }
-        Value::Map(_) => {
-            let entry = |(name, key, value): (&str, &Node, &Node)| {
-                format!("{key}: {}", shown(reader, value, is_secret || reader.holds_secrets(name)))
-            };
-            let mut entries: Vec<String> = members(node).into_iter().map(entry).collect();
-            entries.sort();
-            format!("{{{}}}", entries.join(", "))
-        }
+        Value::Map(_) => shown_object(reader, node, is_secret, |_| false),
     }
+}
+
+/// An object on one line, without its cosmetic keys.
+pub fn shown_except(reader: &Reader, node: &Node, is_cosmetic: impl Fn(&str) -> bool) -> String {
+    shown_object(reader, node, false, is_cosmetic)
+}
+
+fn shown_object(reader: &Reader, node: &Node, is_secret: bool, is_cosmetic: impl Fn(&str) -> bool) -> String {
+    let entry = |(name, key, value): (&str, &Node, &Node)| {
+        format!("{key}: {}", shown(reader, value, is_secret || reader.holds_secrets(name)))
+    };
+    let mut entries: Vec<String> =
+        members(node).into_iter().filter(|(name, ..)| !is_cosmetic(name)).map(entry).collect();
+    entries.sort();
+    format!("{{{}}}", entries.join(", "))
 }

@@ -1,17 +1,18 @@
 //! How each key of a settings file is handled. A key that no table lists is compared as written.
 
-use polc_core::policy::{Loss, Verb};
+use polc_core::policy::{EntryKind, Loss, Meaning, Risk, Verb};
 use polc_syntax::build::select;
 use polc_syntax::text;
 
 use super::as_written::{self, described};
 use super::types::{Type, joined, members};
 use crate::layers::File;
+use crate::programs;
 use crate::reader::{Entry, Reader};
 use crate::selectors::{READ_WRITE, any_program};
 use crate::tree::{Node, Value};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Kind {
     /// An object that has a table of its own.
     Section,
@@ -24,10 +25,16 @@ pub enum Kind {
     /// Like `Compared`, for an unordered list or an object. Each entry is compared by itself, and an empty value equals
     /// an absent one.
     ComparedByEntry,
+    /// Like `ComparedByEntry`, for the variables that the tool sets.
+    Variables,
+    /// Like `ComparedByEntry`, for entries that each forbid one thing of this sort, such as "the MCP server".
+    Forbids(&'static str),
+    /// A key that forbids what these words name, if its value is `"disable"`.
+    Disables(&'static str),
     /// Unless the value is false, it names a program that runs outside every rule.
     Runs,
-    /// Like `Runs`, for each entry of a list or an object.
-    RunsEach,
+    /// Like `Runs`, for each entry of a list or an object, or for a flag. The function has the entry's name.
+    RunsEach(fn(&str) -> Meaning),
     /// A flag that weakens the sandbox in a way that no rule can say.
     Weakens(Verb),
     /// A flag that opens no more than reading and writing the paths that match this pattern.
@@ -50,6 +57,9 @@ pub struct Schema {
 
 /// The names under which people keep a note in JSON.
 const COMMENTS: [&str; 5] = ["$comment", "$schema", "#", "//", "_comment"];
+
+/// The keys of a status line that only say how it looks.
+const LAYOUT_KEYS: [&str; 2] = ["hideVimModeIndicator", "padding"];
 
 impl Schema {
     pub fn section(&self, name: &str) -> impl Iterator<Item = (&'static str, Kind)> + Clone {
@@ -78,22 +88,47 @@ impl Schema {
                         as_written::compare(reader, &path, node);
                     }
                 }
-                Some(Kind::Runs) => read_program(reader, &path, value),
-                Some(Kind::RunsEach) => {
+                Some(Kind::Variables) if matches!(value.value, Value::Map(_)) => {
+                    for (name, _, node) in members(value).into_iter().filter(|it| !programs::is_cosmetic_variable(it.0))
+                    {
+                        reader.with_meaning(programs::variable(name), |reader| {
+                            as_written::compare(reader, &joined(&path, name), node);
+                        });
+                    }
+                }
+                Some(Kind::Variables) => as_written::compare(reader, &path, value),
+                Some(Kind::Forbids(sort)) => {
                     for (path, node) in parts(&path, value) {
-                        read_program(reader, &path, node);
+                        let name = node.entry("serverName").map_or(node, |(_, name)| name).as_text();
+                        let meaning = name.map(|name| forbidding(&format!("{sort} {}", text::quote(name))));
+                        reader.with_meaning(meaning, |reader| as_written::compare(reader, &path, node));
+                    }
+                }
+                Some(Kind::Disables(what)) => {
+                    let meaning = (value.as_text() == Some("disable")).then(|| forbidding(what));
+                    reader.with_meaning(meaning, |reader| as_written::compare(reader, &path, value));
+                }
+                Some(Kind::Runs) => {
+                    read_program(reader, &path, value, programs::helper(&path, programs::command_line(value)));
+                }
+                Some(Kind::RunsEach(meaning)) => {
+                    for (name, _, node) in members(value) {
+                        read_program(reader, &joined(&path, name), node, meaning(name));
+                    }
+                    for (path, node) in
+                        parts(&path, value).into_iter().filter(|_| !matches!(value.value, Value::Map(_)))
+                    {
+                        read_program(reader, &path, node, meaning(node.as_text().unwrap_or_default()));
                     }
                 }
                 Some(Kind::Weakens(_) | Kind::Opens(..)) if value.as_text() != Some("true") => {}
-                Some(Kind::Weakens(verb)) => reader.unmodelled(entry.key, verb, Loss::Grant, format!("{path}: true")),
-                Some(Kind::Opens(pattern)) => {
-                    reader.unmodelled_grant(
-                        entry.key,
-                        Verb::Write,
-                        format!("{path}: true"),
-                        &[select(READ_WRITE, [pattern])],
-                    );
-                }
+                Some(Kind::Weakens(verb)) => reader.with_meaning(weakening(&path), |reader| {
+                    reader.unmodelled(entry.key, verb, Loss::Grant, format!("{path}: true"));
+                }),
+                Some(Kind::Opens(pattern)) => reader.with_meaning(weakening(&path), |reader| {
+                    let upper_bound = [select(READ_WRITE, [pattern])];
+                    reader.unmodelled_grant(entry.key, Verb::Write, format!("{path}: true"), &upper_bound);
+                }),
                 Some(Kind::Unmodelled(verb, loss)) => {
                     for item in value.items() {
                         reader.unmodelled(item, verb, loss, described(reader, &path, item));
@@ -121,7 +156,7 @@ impl Schema {
         {
             locations.push("one object inside another".to_owned());
         }
-        let significant = self.section(section).filter(|(_, kind)| *kind != Kind::Cosmetic).map(|(key, _)| key);
+        let significant = self.section(section).filter(|(_, kind)| !matches!(kind, Kind::Cosmetic)).map(|(key, _)| key);
         if !locations.is_empty() {
             let help = format!("write it as {}", text::list(locations, "or"));
             reader.ineffective(entry.key, format!("{ignored} here"), &help);
@@ -145,10 +180,25 @@ pub fn parts<'n>(path: &str, node: &'n Node) -> Vec<(String, &'n Node)> {
     }
 }
 
-fn read_program(reader: &mut Reader, path: &str, node: &Node) {
+fn forbidding(what: &str) -> Meaning {
+    Meaning::new(EntryKind::Restriction, what, format!("is forbidden {what}"))
+}
+
+fn weakening(path: &str) -> Meaning {
+    let key = text::quote(path);
+    Meaning::new(EntryKind::Grant, &key, format!("has its restrictions weakened by {key}")).with_risk(Risk::LostGuard)
+}
+
+fn read_program(reader: &mut Reader, path: &str, node: &Node, meaning: Meaning) {
     if ["false", "null", "\"\""].contains(&reader.source_text(node)) {
-        as_written::compare(reader, path, node);
-    } else {
-        reader.record_grant(node, Verb::Run, described(reader, path, node), &any_program());
+        // It turns off what a file of lower precedence turns on.
+        return reader.with_meaning(forbidding(&meaning.subject), |reader| as_written::compare(reader, path, node));
     }
+    let what = match node.entry("command") {
+        Some(_) => format!("{path}: {}", as_written::shown_except(reader, node, |key| LAYOUT_KEYS.contains(&key))),
+        None => described(reader, path, node),
+    };
+    reader.with_meaning(meaning, |reader| {
+        reader.record_grant(programs::main_value(node), Verb::Run, what, &any_program());
+    });
 }

@@ -151,10 +151,10 @@ impl<'n, 's> Settings<'n, 's> {
         let schema = self.schema;
         for (name, kind) in schema.section(section) {
             let path = joined(section, name);
-            if kind == Kind::Section {
+            if matches!(kind, Kind::Section) {
                 self.compare_unless_in_use(&path, is_in_use);
             }
-            for at in self.values(&path).into_iter().filter(|_| kind == Kind::Modelled) {
+            for at in self.values(&path).into_iter().filter(|_| matches!(kind, Kind::Modelled)) {
                 let reader = self.reader(at);
                 for (path, node) in parts(&path, at.node) {
                     let what = as_written::described(reader, &path, node);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_analysis::diff::{ChangeKind, CredentialChange, LostSetting, Privilege, WaiverSubject};
+use polc_analysis::diff::{ChangeKind, CredentialChange, LostSetting, Privilege, WaiverSubject, key_of};
 use polc_core::policy::{Amount, Effect, Meaning, Resource, TRUSTED, User};
 use polc_syntax::text::{self, quote};
 
@@ -139,18 +139,27 @@ pub fn summary(kind: &ChangeKind, baseline: Baseline) -> Summary {
                 [format!("allows {what}"), format!("denies {what}")],
             )
         }
-        ChangeKind::Entry(Meaning { subject, action, .. }) => {
-            (subject.clone(), [action.clone(), format!("no longer {action}")])
-        }
+        ChangeKind::Entry(Meaning { subject, action, .. }) => (subject.clone(), [action.clone(), no_longer(action)]),
         ChangeKind::EditedEntry(Meaning { subject, action, .. }) => {
             (subject.clone(), [(); 2].map(|()| format!("changes {subject}, and now {action}")))
         }
-        ChangeKind::UnmodelledEntry(entry) => {
-            let what = format!("what polc cannot represent: {}", quote(&text::shorten(entry, 400)));
-            (UNMODELLED.to_owned(), [format!("adds {what}"), format!("removes {what}")])
-        }
+        ChangeKind::UnmodelledEntry(entry) => unmodelled(entry, ["adds", "removes"]),
+        ChangeKind::UnmodelledEdit(entry) => unmodelled(entry, ["changes"; 2]),
     };
     Summary { subject, looser, stricter }
+}
+
+fn no_longer(action: &str) -> String {
+    match action.split_once(' ') {
+        Some((verb @ ("is" | "can"), rest)) => format!("{verb} no longer {rest}"),
+        _ => format!("no longer {action}"),
+    }
+}
+
+fn unmodelled(entry: &str, verbs: [&str; 2]) -> (String, [String; 2]) {
+    let subject = quoted(key_of(entry).unwrap_or(entry));
+    let sentences = verbs.map(|verb| format!("{verb} {subject}, whose effect polc cannot tell"));
+    (subject, sentences)
 }
 
 fn setting(setting: &LostSetting) -> String {

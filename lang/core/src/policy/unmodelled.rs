@@ -1,5 +1,7 @@
 //! The entries of another tool's file that no rule can stand for.
 
+use std::collections::BTreeSet;
+
 use polc_syntax::source::Span;
 
 use super::Verb;
@@ -14,6 +16,8 @@ pub struct Unmodelled {
     pub loss: Loss,
     /// Without it, adding or removing the entry is unproved.
     pub meaning: Option<Meaning>,
+    /// What a diff compares in this entry's place, if the entry sums several up.
+    pub parts: Option<Vec<Unmodelled>>,
 }
 
 polc_syntax::words! {
@@ -39,9 +43,12 @@ pub struct Meaning {
     pub action: String,
     /// The command line of the program that the entry starts.
     pub command: Option<String>,
+    /// All the conditions under which it applies, if it has no others. It then includes each entry of its kind and subject
+    /// that has these conditions and more.
+    pub conditions: Option<BTreeSet<String>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum EntryKind {
     /// Adding it widens, and removing it narrows.
     Grant,
@@ -56,9 +63,16 @@ polc_syntax::words! {
     pub enum Risk { LostGuard = "lost-guard", Secret = "secret", WayOut = "way-out", AnyCode = "any-code" }
 }
 
+impl Unmodelled {
+    /// An entry that changes no answer, and that only a diff or a check looks at.
+    pub fn new(span: Span, what: String, meaning: Option<Meaning>) -> Self {
+        Self { span, verb: Verb::Run, what, loss: Loss::Behaviour, meaning, parts: None }
+    }
+}
+
 impl Meaning {
     pub fn new(kind: EntryKind, subject: impl Into<String>, action: impl Into<String>) -> Self {
-        Self { kind, risk: None, subject: subject.into(), action: action.into(), command: None }
+        Self { kind, risk: None, subject: subject.into(), action: action.into(), command: None, conditions: None }
     }
 
     #[must_use]
