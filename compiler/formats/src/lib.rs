@@ -28,6 +28,7 @@ pub mod tree;
 mod yaml;
 
 pub use self::claude_code::answer as claude_code_answer;
+pub use self::claude_code::tool_rules;
 pub use self::detection::{detect, is_policy};
 pub use self::format::Format;
 pub use self::reader::{Overridden, Translation};

@@ -137,6 +137,25 @@ pub fn plugin(name: &str) -> Meaning {
     Meaning::new(EntryKind::Grant, subject, action).with_risk(Risk::AnyCode)
 }
 
+/// A plugin that a marketplace offers. `source` is where its code comes from.
+pub fn listed_plugin(name: &str, source: Option<&str>) -> Meaning {
+    let (meaning, from) = (plugin(name), source.map(|source| format!(" from {}", shown(source))).unwrap_or_default());
+    Meaning { action: format!("offers to install {}{from}", meaning.subject), ..meaning }
+}
+
+pub fn language_server(name: &str, server: &Node) -> Meaning {
+    let (subject, command) = (format!("the language server {}", quote(name)), command_line(server));
+    let action = format!("starts {subject} by running {}", command.as_deref().map_or("a program".to_owned(), shown));
+    Meaning { command, ..Meaning::new(EntryKind::Grant, subject, action).with_risk(Risk::AnyCode) }
+}
+
+/// A command that runs when a prompt is loaded. `owner` names the skill or the command that has the prompt.
+pub fn inline_command(owner: &str, command: &str) -> Meaning {
+    let action = format!("runs {} when it loads {owner}", shown(command));
+    let meaning = Meaning::new(EntryKind::Grant, format!("an inline command of {owner}"), action);
+    Meaning { command: Some(command.to_owned()), ..meaning.with_risk(Risk::AnyCode) }
+}
+
 pub(crate) fn loads_code(variable: &str) -> bool {
     LOADS_CODE.iter().any(|start| variable.starts_with(start)) || ["ENV", "PATH", "SHELL"].contains(&variable)
 }

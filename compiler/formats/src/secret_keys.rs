@@ -15,7 +15,7 @@ const NAME_PARTS: [&str; 3] = ["passwd", "password", "secret"];
 
 /// Whether the values beneath a key may be secrets. Two swapped letters make no other word, so that typo counts anywhere;
 /// any other typo counts only in a key that a reader knows to be wrong (see [`resembles_secret_key`]).
-pub(crate) fn holds_secrets(key: &str) -> bool {
+pub fn holds_secrets(key: &str) -> bool {
     let key = key.trim_matches('"').to_ascii_lowercase();
     let is_swapped = |word: &str| {
         let mut meant = KEYS.iter().chain(&WORDS).chain(&MAP_ENDINGS).chain(&NAME_PARTS);

@@ -11,7 +11,8 @@ use serde::de::IgnoredAny;
 
 use crate::format::Format;
 use crate::layers::File;
-use crate::secret_keys::{holds_secrets, resembles_secret_key};
+pub use crate::secret_keys::holds_secrets;
+use crate::secret_keys::resembles_secret_key;
 pub use crate::tokens::redacted;
 use crate::tokens::{blanked, tokens};
 use crate::translation::translate;

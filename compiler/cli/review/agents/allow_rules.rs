@@ -8,8 +8,19 @@ use super::value::Value;
 /// What Claude Code, Cursor and Gemini CLI call their shell in a permission rule.
 const SHELL_TOOLS: &[&str] = &["Bash", "PowerShell", "Shell", "run_shell_command", "ShellTool"];
 
+/// Adds the commands that the rules at and beneath a value allow.
+pub fn add_commands(value: &Value, found: &mut Vec<String>) {
+    for item in value.items() {
+        add_commands(item, found);
+    }
+    for (key, child) in value.entries() {
+        found.extend(commands(value, key, child));
+        add_commands(child, found);
+    }
+}
+
 /// The commands that the entry `key` of `parent` allows. Each is a shell pattern, in which `*` stands for any text.
-pub fn commands(parent: &Value, key: &str, value: &Value) -> Vec<String> {
+fn commands(parent: &Value, key: &str, value: &Value) -> Vec<String> {
     let is_allowed = || parent.get("decision").and_then(Value::as_text) == Some("allow");
     match key {
         "allowed-tools" | "allowedTools" | "allowed_tools" | "allow" | "allowed" | "core" | "coreTools" => {
@@ -29,7 +40,7 @@ pub fn commands(parent: &Value, key: &str, value: &Value) -> Vec<String> {
 
 fn is_grant(rule: &Value) -> bool {
     let rule = rule.get("approve").unwrap_or(rule);
-    rule.as_text() == Some("allow") || *rule == Value::Literal("true".to_owned())
+    rule.as_text() == Some("allow") || rule.as_bool() == Some(true)
 }
 
 /// A rule such as `Bash(./check.sh:*)`.

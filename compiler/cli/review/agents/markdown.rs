@@ -1,5 +1,6 @@
 //! The parts of a skill, a command or a subagent that are more than prose.
 
+use super::parse::{self, SyntaxError};
 use super::value::Value;
 
 /// The front matter, which is empty if there is none, and whether it is closed. If not, it runs to the end.
@@ -11,21 +12,44 @@ pub fn find_front_matter(text: &str) -> (&str, bool) {
 }
 
 /// People write `description: Use when: …` and `argument-hint: [a] [b]`. Neither is YAML, and the agents accept both.
-pub fn parse_front_matter(text: &str) -> Option<Value> {
-    let repaired = |line: &str| match line.split_once(": ") {
+/// Positions are in the whole text.
+pub fn parse_front_matter(text: &str) -> Result<Value, SyntaxError> {
+    let (yaml, is_closed) = find_front_matter(text);
+    if !is_closed {
+        return Err(SyntaxError::new(0, "the front matter is not closed"));
+    }
+    if yaml.lines().all(is_blank_in_yaml) {
+        return Ok(Value::empty());
+    }
+    let repair = |line: &str| match line.split_once(": ") {
         Some((key, value))
             if key.bytes().all(|byte| byte.is_ascii_alphabetic() || b"-_".contains(&byte))
                 && (key == "argument-hint" || !value.trim_start().starts_with(['"', '\'', '[', '{']))
-                && Value::from_yaml(line).is_none() =>
+                && parse::yaml(line).is_err() =>
         {
             format!("{key}: {}\n", serde_json::Value::from(value.trim()))
         }
         _ => format!("{line}\n"),
     };
-    if text.lines().all(is_blank_in_yaml) {
-        return Some(Value::Map(Vec::new()));
+    let start = text.find('\n').map_or(0, |end| end + 1);
+    if let Ok(mut root) = parse::yaml(yaml) {
+        root.relocate(&|offset| start + offset);
+        return Ok(root);
     }
-    Value::from_yaml(text).or_else(|| Value::from_yaml(&text.lines().map(repaired).collect::<String>()))
+    // A repair keeps the lines, and may lengthen them.
+    let (mut repaired, mut lines, mut next) = (String::new(), Vec::new(), start);
+    for line in yaml.lines() {
+        lines.push((repaired.len(), next..next + line.len()));
+        repaired += &repair(line);
+        next += line.len() + 1;
+    }
+    let original = |offset: usize| {
+        let (repaired_start, line) = &lines[lines.partition_point(|(start, _)| *start <= offset) - 1];
+        text.floor_char_boundary(line.end.min(line.start + offset - repaired_start))
+    };
+    let mut root = parse::yaml(&repaired).map_err(|error| SyntaxError { offset: original(error.offset), ..error })?;
+    root.relocate(&original);
+    Ok(root)
 }
 
 pub fn is_blank_in_yaml(line: &str) -> bool {
@@ -33,7 +57,7 @@ pub fn is_blank_in_yaml(line: &str) -> bool {
 }
 
 /// The commands that run before the model sees the text: ``!`command` `` and a fenced block that opens with `!`.
-pub fn inline_commands(text: &str) -> Vec<String> {
+pub fn inline_commands(text: &str) -> Vec<&str> {
     let mut commands = Vec::new();
     for (opening, closing) in [("!`", "`"), ("```!", "```")] {
         for (at, _) in text.match_indices(opening) {
@@ -41,7 +65,7 @@ pub fn inline_commands(text: &str) -> Vec<String> {
             let word_start = text[..at].rsplit(char::is_whitespace).next().unwrap_or_default();
             let ends_code = opening == "!`" && word_start.matches('`').count() % 2 == 1;
             if let Some((command, _)) = text[at + opening.len()..].split_once(closing).filter(|_| !ends_code) {
-                commands.push(command.trim().to_owned());
+                commands.push(command.trim());
             }
         }
     }
@@ -49,7 +73,7 @@ pub fn inline_commands(text: &str) -> Vec<String> {
 }
 
 /// Gemini CLI's `!{command}`, in which braces nest.
-pub fn braced_commands(mut text: &str) -> Vec<String> {
+pub fn braced_commands(mut text: &str) -> Vec<&str> {
     let mut commands = Vec::new();
     while let Some((_, rest)) = text.split_once("!{") {
         let mut depth = 1;
@@ -59,7 +83,7 @@ pub fn braced_commands(mut text: &str) -> Vec<String> {
         });
         let command;
         (command, text) = rest.split_at(end.unwrap_or(rest.len()));
-        commands.push(command.trim().to_owned());
+        commands.push(command.trim());
     }
     commands
 }

@@ -4,12 +4,11 @@
 //! that it could mean. The result is an over-approximation: an extra file costs a review, and a missed file would be a
 //! wrong verdict.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::references::{self, Reference};
 use super::shell::UNKNOWN;
-use super::value::Value;
-use super::{table, tasks, wildcard};
+use super::{parse, table, tasks, wildcard};
 use crate::disk::snapshot::{Snapshot, ancestors, file_name, is_within, join, parent};
 use crate::disk::{DiskError, policies};
 
@@ -47,6 +46,22 @@ impl Script {
     pub fn file(name: String) -> Self {
         Self { name, entry: None }
     }
+}
+
+/// The scripts that run, import or read a file.
+pub type Loaders = BTreeSet<Script>;
+
+/// Whether a file holds settings or data for a program, going by its name.
+pub fn is_data(name: &str) -> bool {
+    let is_runners = tasks::CONFIGURED_RUNNERS.iter().any(|(_, files)| files.contains(&file_name(name)));
+    !is_runners && DATA_EXTENSIONS.iter().chain(&["xml", "dat"]).any(|known| *known == extension(name))
+}
+
+/// Whether a file is source code, going by its name and its first line. A list of variables is not.
+pub fn is_code(name: &str, text: &str) -> bool {
+    let mut known = SHELL_EXTENSIONS.iter().chain(CODE_EXTENSIONS).chain(COMPILED_EXTENSIONS);
+    let is_variables = file_name(name).split('.').skip(1).any(|part| part == "env");
+    !is_variables && !text.contains('\0') && (text.starts_with("#!") || known.any(|known| *known == extension(name)))
 }
 
 fn extension(name: &str) -> String {
@@ -115,10 +130,11 @@ impl<'s> Finder<'s> {
     }
 
     /// The transitive closure of these scripts, by depth-first search. `file` is the agent's file that runs them.
-    pub fn closure(&self, file: &str, mut pending: Vec<Script>) -> Result<BTreeSet<Script>, DiskError> {
-        let mut found = BTreeSet::new();
+    pub fn closure(&self, file: &str, mut pending: Vec<Script>) -> Result<BTreeMap<Script, Loaders>, DiskError> {
+        let mut found: BTreeMap<Script, Loaders> = pending.iter().map(|it| (it.clone(), Loaders::new())).collect();
+        let mut visited = BTreeSet::new();
         while let Some(script) = pending.pop() {
-            if !found.insert(script.clone()) {
+            if !visited.insert(script.clone()) {
                 continue;
             }
             let real = self.snapshot.resolve(&script.name);
@@ -131,7 +147,10 @@ impl<'s> Finder<'s> {
                 });
             let context =
                 Context { directories: directories.collect(), home: Some(parent(&real)).filter(|_| !is_project_root) };
-            pending.extend(self.locate(&self.references_in(&script)?, context)?);
+            for loaded in self.locate(&self.references_in(&script)?, context)? {
+                found.entry(loaded.clone()).or_default().insert(script.clone());
+                pending.push(loaded);
+            }
         }
         Ok(found)
     }
@@ -256,7 +275,7 @@ impl<'s> Finder<'s> {
             // Node runs a package's directory by its `main`.
             for manifest in self.files(&format!("{stem}/package.json"), context).iter().filter(|_| stem != ".") {
                 let bytes = self.snapshot.read(manifest).ok().flatten().unwrap_or_default();
-                let package = Value::from_json(&policies::plain(&String::from_utf8_lossy(&bytes)));
+                let package = parse::json(&policies::plain(&String::from_utf8_lossy(&bytes))).ok();
                 let main = package.as_ref().and_then(|package| package.get("main")?.as_text());
                 found.extend(main.map(|main| join(parent(manifest), main)));
             }

@@ -1,260 +1,202 @@
-//! What an agent's file says, key by key, in a form that formatting does not change.
+//! What an agent's file says: the entries whose meaning is known, and the other keys as they are written.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
+use polc_core::policy::EntryKind;
+use polc_formats::secrets;
 use polc_syntax::limits;
 use polc_syntax::text::quote;
 
-use super::table::{ACTIVATION_KEYS, Keys, Kind, Syntax};
-use super::value::{ANNOTATIONS, Value};
-use super::{allow_rules, markdown, wildcard};
+use super::entry::{Condition, Entry};
+use super::parse::{self, SyntaxError};
+use super::table::{ACTIVATION_KEYS, Contents, Kind, Syntax};
+use super::value::{Data, Value};
+use super::written::Written;
+use super::{markdown, permissions, programs};
 use crate::disk::policies;
-
-/// Lists whose order means nothing.
-#[rustfmt::skip]
-const UNORDERED_LISTS: &[&str] = &[
-    "allow", "ask", "deny", "allowed", "core", "exclude", "excluded", "confirmationRequired", "*Allowlist", "*Denylist",
-    "*tools", "*Paths", "*Domains", "autoApprove", "alwaysAllow",
-];
-/// The keys whose strings are commands, or name code that is loaded.
-#[rustfmt::skip]
-const COMMAND_KEYS: &[&str] = &[
-    "*command", "*Helper", "*Wrapper", "*Executable", "*AuthRefresh", "awsCredentialExport", "notify", "bash", "powershell",
-    "windows", "linux", "osx", "install", "start", "plugin", "*-cmd",
-];
-/// A report names keys down to this depth.
-const MAX_KEY_DEPTH: usize = 4;
+use crate::disk::snapshot::{file_name, parent};
 
 #[derive(Default)]
 pub struct Settings {
-    /// Each value that counts, by the path of its key.
-    values: BTreeMap<Vec<String>, Value>,
-    /// The commands that are embedded in a prompt.
-    inline_commands: Vec<String>,
-    /// The text that could not be parsed.
-    unparsed: Option<Vec<u8>>,
-    /// Whether the file is past the limit on size, so that its end was not read.
-    pub is_cut_short: bool,
-    /// Every command that the file has an agent run, as a shell script.
-    pub commands: String,
-    /// The commands that the file lets an agent run without asking.
-    pub allowed_commands: Vec<String>,
+    /// Without a byte-order mark and CRLF.
+    pub text: String,
     pub root: Option<Value>,
+    pub error: Option<SyntaxError>,
+    pub entries: Vec<Entry>,
+    /// The root without the entries.
+    pub rest: Option<Value>,
+    pub written: Written,
+    /// The keys that say when the others apply. They count only between two versions that both have others.
+    pub qualifiers: Written,
 }
 
 impl Settings {
-    pub fn read(kind: Kind, bytes: &[u8]) -> Self {
-        let text = policies::plain(&String::from_utf8_lossy(bytes));
-        let is_markdown = kind.syntax == Syntax::Markdown;
-        let (structured, is_closed) = if is_markdown { markdown::find_front_matter(&text) } else { (&*text, true) };
-        // Any change of bytes is a change in a file that was cut short or is not UTF-8. Prose may be in any encoding.
-        let is_cut_short = bytes.len() > limits::FILE_BYTES;
-        let is_whole =
-            !is_cut_short && (str::from_utf8(bytes).is_ok() || !structured.contains(char::REPLACEMENT_CHARACTER));
-        let root = match kind.syntax {
-            _ if !is_whole || !is_closed => None,
-            Syntax::Json if !text.trim().is_empty() => Value::from_json(&text),
-            Syntax::Json | Syntax::Jsonc => Value::from_jsonc(&text),
-            Syntax::Toml | Syntax::TomlPrompt => Value::from_toml(&text),
-            Syntax::Yaml if text.lines().all(markdown::is_blank_in_yaml) => Some(Value::Map(Vec::new())),
-            Syntax::Yaml => Value::from_yaml(&text),
-            Syntax::Markdown => markdown::parse_front_matter(structured),
-            Syntax::Script => None,
-        };
-        let inline_commands = if is_markdown { markdown::inline_commands(&text) } else { Vec::new() };
-        let mut settings = Self { inline_commands, is_cut_short, ..Self::default() };
-        match root.filter(|root| matches!(root, Value::Map(_))) {
-            Some(root) => settings.add_root(kind, root),
-            None => {
-                settings.unparsed = Some(if is_whole { structured.as_bytes() } else { bytes }.to_vec());
-                // The agent's parser may be more lenient.
-                let lines = structured.lines().filter(|line| line.contains("command") || line.contains("args"));
-                settings.commands = lines.map(|line| line.replace([':', ',', '[', ']'], " ") + "\n").collect();
-            }
+    /// `name` is the file's path.
+    pub fn read(kind: Kind, name: &str, bytes: &[u8]) -> Self {
+        let mut settings = Self { text: policies::plain(&String::from_utf8_lossy(bytes)), ..Self::default() };
+        match parsed(kind, bytes, &settings.text) {
+            Ok(root) => settings.add_root(kind, name, root),
+            Err(error) => settings.error = Some(error),
         }
-        // Claude Code ends the front matter at the first `---`, even in the middle of a line.
-        if is_markdown && structured.contains("---") && !settings.values.is_empty() {
-            settings.unparsed = Some(structured.into());
+        if kind.syntax == Syntax::Markdown {
+            let text = &settings.text;
+            settings.entries.extend(markdown::inline_commands(text).into_iter().map(|command| {
+                let start = command.as_ptr().addr() - text.as_ptr().addr();
+                inline_command(&owner(name), command, start..start + command.len())
+            }));
         }
-        settings.commands.extend(settings.inline_commands.iter().map(|command| format!("{command}\n")));
         settings
     }
 
-    fn add_root(&mut self, kind: Kind, root: Value) {
-        for (key, value) in root.entries() {
-            let is_empty_section = kind.syntax != Syntax::Markdown && *value == Value::Map(Vec::new());
-            let is_activation = kind.syntax == Syntax::Markdown && ACTIVATION_KEYS.contains(&key.as_str());
-            if let (ANNOTATIONS, Value::List(annotations)) = (key.as_str(), value) {
-                let path = |annotation: &Value| annotation.texts().into_iter().map(str::to_owned).collect::<Vec<_>>();
-                let counted: Vec<Value> =
-                    annotations.iter().filter(|it| kind.keys.counts(&path(it))).cloned().collect();
-                if !counted.is_empty() {
-                    self.values.insert(vec![key.clone()], Value::List(counted));
-                }
-            } else if !is_empty_section && !is_activation {
-                self.add(kind, &mut vec![key.clone()], value);
+    fn add_root(&mut self, kind: Kind, name: &str, root: Value) {
+        let (mut rest, entries) = (root.clone(), &mut self.entries);
+        if kind.contents != Contents::Unknown {
+            programs::take(kind, name, &mut rest, entries);
+        }
+        match (kind.syntax, kind.contents) {
+            (_, Contents::IgnoredPaths) => *entries = permissions::ignored_paths(&self.text),
+            (_, Contents::CursorRules) => permissions::take_cursor_rules(&mut rest, entries),
+            (Syntax::Markdown, _) => permissions::take_front_matter(&owner(name), &mut rest, entries),
+            (Syntax::TomlPrompt, _) => {
+                let prompt = root.get("prompt");
+                entries.extend(
+                    prompt
+                        .into_iter()
+                        .flat_map(|it| in_prompt(&owner(name), it, &self.text, markdown::braced_commands)),
+                );
             }
-        }
-        if kind.syntax == Syntax::TomlPrompt {
-            let prompt = root.get("prompt").and_then(Value::as_text);
-            self.inline_commands = markdown::braced_commands(prompt.unwrap_or_default());
-        }
-        if kind.syntax == Syntax::Markdown && !self.is_empty() {
-            let activation = root.entries().iter().filter(|(key, _)| ACTIVATION_KEYS.contains(&key.as_str()));
-            self.values.extend(activation.map(|(key, value)| (vec![key.clone()], value.clone())));
-        }
-        add_commands(kind.keys, &mut Vec::new(), &root, &mut self.commands);
-        add_allowed_commands(&root, &mut self.allowed_commands);
-        self.root = Some(root);
-    }
-
-    fn add(&mut self, kind: Kind, path: &mut Vec<String>, value: &Value) {
-        let keys: Vec<&str> = path.iter().map(String::as_str).collect();
-        let key = keys[keys.len() - 1];
-        // OpenCode takes the last rule that matches.
-        let is_ordered = key == "permission" || key == "tools" && value.entries().iter().any(|it| it.0.contains('*'));
-        let children: Vec<(String, &Value)> = match (value, &keys[..]) {
-            (Value::Map(entries), _) if !is_ordered => entries.iter().map(|(key, it)| (key.clone(), it)).collect(),
-            (Value::List(items), _) if items.iter().all(|item| matches!(item, Value::Map(_))) => {
-                named_items(key, items)
+            (Syntax::Jsonc, Contents::Settings) => {
+                permissions::take_editor_approvals(&mut rest, entries);
+                // OpenCode's commands.
+                rest.take(&["command"], &mut |commands| {
+                    commands.take_entries(|name, command| {
+                        command.take(&["template"], &mut |template| {
+                            let owner = format!("the command {}", quote(name));
+                            entries.extend(in_prompt(&owner, template, &self.text, markdown::inline_commands));
+                            template.as_text().is_some()
+                        })
+                    })
+                });
             }
-            (Value::Text(template), ["command", _, "template"]) => {
-                self.inline_commands.extend(markdown::inline_commands(template));
-                return;
-            }
-            _ => Vec::new(),
-        };
-        if children.is_empty() && kind.keys.counts(path) {
-            self.values.insert(path.clone(), normalised(kind, key, value));
+            _ => {}
         }
-        for (key, child) in children {
-            path.push(key);
-            self.add(kind, path, child);
-            path.pop();
+        for (key, value) in rest.entries() {
+            let is_qualifier = kind.syntax == Syntax::Markdown && ACTIVATION_KEYS.contains(&key.as_str())
+                || kind.contents == Contents::Manifest && programs::qualifies_manifest(key, value);
+            let keys = if is_qualifier { &mut self.qualifiers } else { &mut self.written };
+            keys.add(kind, key, value);
         }
+        // Claude Code ends the front matter at the first `---`, even in the middle of a line.
+        let front_matter = if kind.syntax == Syntax::Markdown { markdown::find_front_matter(&self.text).0 } else { "" };
+        if let Some(at) = front_matter.find("---").filter(|_| !self.is_empty()) {
+            let start = self.text.find('\n').unwrap_or_default() + 1 + at;
+            let whole = Data::Text(front_matter.to_owned()).at(start..start + 3);
+            self.written.add(kind, "---", &whole);
+        }
+        (self.root, self.rest) = (Some(root), Some(rest));
     }
 
     /// Whether the file says nothing about what an agent may do.
     pub fn is_empty(&self) -> bool {
-        self.values.is_empty() && self.inline_commands.is_empty() && self.is_parsed()
+        self.entries.is_empty() && self.written.is_empty() && self.error.is_none()
     }
 
-    pub fn is_parsed(&self) -> bool {
-        self.unparsed.is_none()
-    }
-
-    /// A sentence for each difference. No value is in them, since any may be a secret.
-    pub fn differences(&self, new: &Self) -> Vec<String> {
-        let mut sentences = Vec::new();
-        if self.unparsed != new.unparsed {
-            let side = if new.is_parsed() { "old" } else { "new" };
-            sentences.push(format!("the {side} version does not parse, so polc cannot tell what changed"));
-        } else {
-            let paths: BTreeSet<&Vec<String>> = self.values.keys().chain(new.values.keys()).collect();
-            for path in paths.into_iter().filter(|path| self.values.get(*path) != new.values.get(*path)) {
-                let depth = path.iter().take(MAX_KEY_DEPTH).take_while(|key| is_printable(key)).count();
-                // A whole server or section that comes or goes is named once.
-                let lone =
-                    (2..=depth).chain([depth]).find(|depth| self.has(&path[..*depth]) != new.has(&path[..*depth]));
-                let shown = &path[..lone.unwrap_or(depth)];
-                let verb = match (self.has(shown), new.has(shown)) {
-                    (false, _) => "adds",
-                    (_, false) => "removes",
-                    _ => "changes",
-                };
-                let what = if shown.is_empty() { "a key".to_owned() } else { quote(&shown.join(".")) };
-                sentences.push(format!("{verb} {what}"));
-            }
-            sentences.dedup();
+    pub fn meets(&self, condition: Condition) -> bool {
+        let may_grant = |entry: &Entry| entry.meaning.kind != EntryKind::Restriction;
+        match condition {
+            Condition::ListsTools => self.entries.iter().any(|entry| entry.list == permissions::TOOL_LIMIT),
+            Condition::Grants => !self.written.is_empty() || self.entries.iter().any(may_grant),
         }
-        if self.inline_commands != new.inline_commands {
-            sentences.push("changes the commands that its prompt runs".to_owned());
-        }
-        sentences
     }
 
-    fn has(&self, prefix: &[String]) -> bool {
-        self.values.range(prefix.to_vec()..).next().is_some_and(|(path, _)| path.starts_with(prefix))
+    /// The text with an `x` for each byte of a value that may be a secret, so that positions stay. Of a file that does not
+    /// parse, only the line breaks are left.
+    pub fn masked_text(&self) -> String {
+        let Some(root) = &self.root else { return blank(&self.text) };
+        let mut bytes = self.text.clone().into_bytes();
+        mask(root, false, &self.text, &mut bytes);
+        String::from_utf8(bytes).unwrap_or_else(|_| blank(&self.text))
     }
 }
 
-/// A marketplace's plugins go by their names, and other items by their indices.
-fn named_items<'v>(key: &str, items: &'v [Value]) -> Vec<(String, &'v Value)> {
-    let mut taken = BTreeSet::new();
-    let mut named = Vec::new();
-    for (index, item) in items.iter().enumerate() {
-        let name = item.get("name").and_then(Value::as_text).filter(|_| key == "plugins");
-        let name = name.filter(|name| name.parse::<usize>().is_err() && taken.insert(*name));
-        named.push((name.map_or_else(|| index.to_string(), str::to_owned), item));
-    }
-    named
+/// A text with a space for each byte but the line breaks.
+pub fn blank(text: &str) -> String {
+    text.bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' }).collect()
 }
 
-fn normalised(kind: Kind, key: &str, value: &Value) -> Value {
-    let is_unordered = UNORDERED_LISTS.iter().any(|pattern| wildcard::matches(pattern, key));
-    let items: BTreeSet<Value> = match value {
-        Value::Text(text) if is_unordered && kind.syntax == Syntax::Markdown && !text.trim().is_empty() => {
-            markdown::tool_rules(text).into_iter().map(|rule| Value::Text(rule.to_owned())).collect()
+fn mask(value: &Value, is_secret: bool, text: &str, bytes: &mut [u8]) {
+    if is_secret && value.is_scalar() && value.as_bool().is_none() {
+        let spelling = text.get(value.range.clone()).unwrap_or_default();
+        let is_quoted =
+            spelling.len() >= 2 && ['"', '\''].iter().any(|it| spelling.starts_with(*it) && spelling.ends_with(*it));
+        let inner = value.range.start + usize::from(is_quoted)..value.range.end - usize::from(is_quoted);
+        for byte in bytes.get_mut(inner).into_iter().flatten().filter(|byte| !byte.is_ascii_whitespace()) {
+            *byte = b'x';
         }
-        Value::List(items) if is_unordered => items.iter().cloned().collect(),
-        _ => return value.clone(),
+    }
+    for item in value.items() {
+        mask(item, is_secret, text, bytes);
+    }
+    for (key, child) in value.entries() {
+        // As in `containerEnv`, `set-env` and `terminal.integrated.env.linux`.
+        let holds_secrets = || secrets::holds_secrets(key) || key.to_ascii_lowercase().contains("env");
+        mask(child, is_secret || holds_secrets(), text, bytes);
+    }
+}
+
+fn parsed(kind: Kind, bytes: &[u8], text: &str) -> Result<Value, SyntaxError> {
+    if bytes.len() > limits::FILE_BYTES {
+        return Err(SyntaxError::new(0, "the file is too large to read"));
+    }
+    // Prose may be in any encoding.
+    let structured = if kind.syntax == Syntax::Markdown { markdown::find_front_matter(text).0 } else { text };
+    if str::from_utf8(bytes).is_err() && structured.contains(char::REPLACEMENT_CHARACTER) {
+        return Err(SyntaxError::new(text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0), "the file is not UTF-8"));
+    }
+    let root = match kind.syntax {
+        Syntax::Json if !text.trim().is_empty() => parse::json(text)?,
+        Syntax::Json | Syntax::Jsonc => parse::jsonc(text)?,
+        Syntax::Toml | Syntax::TomlPrompt => parse::toml(text)?,
+        Syntax::Yaml if !text.lines().all(markdown::is_blank_in_yaml) => parse::yaml(text)?,
+        Syntax::Markdown => markdown::parse_front_matter(text)?,
+        Syntax::Yaml | Syntax::Script => Value::empty(),
     };
-    Value::List(items.into_iter().collect())
-}
-
-/// Whether a report may show a key. A key that is a command, a URL or a long word with digits may hold a secret.
-fn is_printable(key: &str) -> bool {
-    let mut words = key.split(['-', '_', '.']);
-    let is_like_token = words.any(|word| word.len() >= 12 && word.bytes().filter(u8::is_ascii_digit).count() >= 2);
-    key.len() <= 80 && !is_like_token && key.chars().all(|c| c.is_alphanumeric() || "-_.$@".contains(c))
-}
-
-fn add_allowed_commands(value: &Value, commands: &mut Vec<String>) {
-    if let Value::List(items) = value {
-        for item in items {
-            add_allowed_commands(item, commands);
-        }
-    }
-    for (key, child) in value.entries() {
-        commands.extend(allow_rules::commands(value, key, child));
-        add_allowed_commands(child, commands);
+    let range = root.range.clone();
+    match root.data {
+        Data::Map(_) => Ok(root),
+        // A plugin's monitors are a list.
+        Data::List(_) if kind.contents == Contents::Hooks => Ok(Data::Map(vec![("items".to_owned(), root)]).at(range)),
+        _ => Err(SyntaxError::new(range.start, "expected keys with values")),
     }
 }
 
-/// Writes the commands at and beneath a value as lines of a shell script.
-fn add_commands(keys: Keys, path: &mut Vec<String>, value: &Value, script: &mut String) {
-    let quoted = |word: &str| format!(" \"{}\"", word.replace('"', "\\\""));
-    if let Value::List(items) = value {
-        for item in items {
-            add_commands(keys, path, item, script);
-        }
+/// What to call the skill, the command or the subagent in a file.
+fn owner(path: &str) -> String {
+    let name = file_name(path);
+    if name.eq_ignore_ascii_case("SKILL.md") {
+        return format!("the skill {}", quote(file_name(parent(path))));
     }
-    for (key, child) in value.entries() {
-        path.push(key.clone());
-        let is_command = COMMAND_KEYS.iter().any(|pattern| wildcard::matches(pattern, key));
-        let words: String = child.texts().into_iter().map(quoted).collect();
-        let arguments = || value.get("args").into_iter().flat_map(Value::texts).map(quoted).collect::<String>();
-        match (key.as_str(), child) {
-            _ if !keys.counts(path) => {}
-            ("plugin", _) => script.extend(child.texts().into_iter().map(|file| quoted(file) + "\n")),
-            ("lint-cmd", _) => {
-                // Aider lets a language's name and a colon come first.
-                script.extend(child.texts().into_iter().map(|line| line.replacen(": ", "\n", 1) + "\n"));
-            }
-            // The text is a line for a shell, or the path of a program.
-            (_, Value::Text(line)) if is_command => *script += &format!("{line}{0}\n{words}{0}\n", arguments()),
-            (_, Value::List(_)) if is_command => *script += &format!("{words}\n"),
-            ("cwd", _) => *script += &format!("cd{words}\n"),
-            ("envFile", _) => *script += &format!("source{words}\n"),
-            ("path", _) if path.iter().any(|key| key.ends_with("Helper")) => *script += &format!("{words}\n"),
-            ("env" | "environment", Value::Map(variables)) => {
-                for (name, value) in variables {
-                    script.extend(value.as_text().map(|text| format!("{name}={}\n", quoted(text).trim_start())));
-                }
-            }
-            _ => {}
-        }
-        add_commands(keys, path, child, script);
-        path.pop();
-    }
+    let is_subagent = path.split(['/', '.']).rev().skip(1).find_map(|part| match part {
+        "agent" | "agents" | "chatmode" | "droids" | "mode" | "modes" => Some(true),
+        "command" | "commands" | "prompt" | "workflows" => Some(false),
+        _ => None,
+    });
+    let noun = if is_subagent == Some(true) { "subagent" } else { "command" };
+    format!("the {noun} {}", quote(name.split('.').next().unwrap_or(name)))
+}
+
+fn inline_command(owner: &str, command: &str, range: Range<usize>) -> Entry {
+    Entry::of_text(format!("inline {owner}"), command, &range, polc_formats::programs::inline_command(owner, command))
+}
+
+/// The commands in a prompt that is a string of the file.
+fn in_prompt(owner: &str, prompt: &Value, text: &str, find: fn(&str) -> Vec<&str>) -> Vec<Entry> {
+    let (spelling, mut searched) = (text.get(prompt.range.clone()).unwrap_or_default(), 0);
+    let entry = |command: &str| {
+        // A command with escapes is spelt otherwise, and then the rest cite the last that was found.
+        searched += spelling[searched..].find(command).unwrap_or(0);
+        let start = prompt.range.start + searched;
+        inline_command(owner, command, start..text.floor_char_boundary(start + command.len()))
+    };
+    find(prompt.as_text().unwrap_or_default()).into_iter().map(entry).collect()
 }

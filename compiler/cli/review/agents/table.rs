@@ -26,6 +26,19 @@ pub enum Keys {
     Among { agents: &'static [&'static str], cosmetic: &'static [&'static str] },
 }
 
+/// What a file holds besides the servers, hooks and helpers that any may have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Contents {
+    Settings,
+    Servers,
+    Hooks,
+    Manifest,
+    CursorRules,
+    IgnoredPaths,
+    /// Nothing in it has a known meaning.
+    Unknown,
+}
+
 /// Where a file of that name must lie.
 #[derive(Clone, Copy, PartialEq)]
 enum Placement {
@@ -42,6 +55,7 @@ pub struct Kind {
     pub what: &'static str,
     pub syntax: Syntax,
     pub keys: Keys,
+    pub contents: Contents,
     /// Whether one of polc's readers takes the file instead, if it recognises it as a policy.
     pub may_be_policy: bool,
     placement: Placement,
@@ -49,11 +63,15 @@ pub struct Kind {
 
 impl Kind {
     const fn new(what: &'static str, syntax: Syntax, keys: Keys) -> Self {
-        Self { what, syntax, keys, may_be_policy: false, placement: Placement::Anywhere }
+        Self { what, syntax, keys, contents: Contents::Settings, may_be_policy: false, placement: Placement::Anywhere }
     }
 
     const fn or_policy(self) -> Self {
         Self { may_be_policy: true, ..self }
+    }
+
+    const fn of(self, contents: Contents) -> Self {
+        Self { contents, ..self }
     }
 
     const fn at(self, placement: Placement) -> Self {
@@ -162,16 +180,16 @@ const AIDER_KEYS: Keys = Keys::AllBut(&[
     "show-*", "vim", "verbose", "attribute-*", "*-language", "commit-prompt",
 ]);
 
-const SERVERS: Kind = Kind::new("a list of MCP servers", Syntax::Json, SERVER_KEYS);
-const HOOKS: Kind = Kind::new("an agent's hooks", Syntax::Json, HOOK_KEYS);
+const SERVERS: Kind = Kind::new("a list of MCP servers", Syntax::Json, SERVER_KEYS).of(Contents::Servers);
+const HOOKS: Kind = Kind::new("an agent's hooks", Syntax::Json, HOOK_KEYS).of(Contents::Hooks);
 pub const PROMPT: Kind = Kind::new("a skill, command or subagent", Syntax::Markdown, FRONT_MATTER_KEYS);
 const CODEX_AGENT: Kind = Kind::new("a subagent of Codex", Syntax::Toml, CODEX_AGENT_KEYS);
 pub const CLAUDE_CODE: Kind = Kind::new("Claude Code's settings", Syntax::Json, ALL).or_policy();
 pub const CODEX: Kind = Kind::new("Codex's settings", Syntax::Toml, ALL).or_policy();
 const EDITOR_SERVERS: Kind = Kind { syntax: Syntax::Jsonc, ..SERVERS };
-pub const PLUGIN: Kind = Kind::new("a plugin or marketplace", Syntax::Json, PLUGIN_KEYS);
+pub const PLUGIN: Kind = Kind::new("a plugin or marketplace", Syntax::Json, PLUGIN_KEYS).of(Contents::Manifest);
 pub const PLUGIN_CODE: Kind = Kind::new("code that an agent loads", Syntax::Script, ALL);
-const CURSOR: Kind = Kind::new("Cursor's permissions", Syntax::Jsonc, CURSOR_KEYS);
+const CURSOR: Kind = Kind::new("Cursor's permissions", Syntax::Jsonc, CURSOR_KEYS).of(Contents::CursorRules);
 
 /// The first row with a pattern for the end of a path decides. A pattern has at most one `**`, before the file's name.
 #[rustfmt::skip]
@@ -182,7 +200,7 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&[".aider.conf.y*ml"], Kind::new("Aider's settings", Syntax::Yaml, AIDER_KEYS)),
     (&[".codex/config.toml"], CODEX),
     (&[".codex/rules/*.rules"], Kind::new("Codex's rules", Syntax::Script, ALL).or_policy()),
-    (&[".codex/requirements.toml"], Kind::new("Codex's requirements", Syntax::Toml, ALL)),
+    (&[".codex/requirements.toml"], Kind::new("Codex's requirements", Syntax::Toml, ALL).of(Contents::Unknown)),
     (&[".codex/agents/**/*.toml"], CODEX_AGENT),
 
     (&[".gemini/settings.json", ".qwen/settings.json"], Kind::new("Gemini CLI's settings", Syntax::Jsonc, GEMINI_KEYS).or_policy()),
@@ -196,7 +214,7 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&[".cursor/permissions.json", ".cursor/sandbox.json", ".cursor/environment.json"], CURSOR),
     (&[".cursorignore", ".geminiignore", ".aiexclude", ".clineignore", ".rooignore", ".aiderignore", ".aiignore",
         ".augmentignore", ".codeiumignore", ".continueignore", ".kilocodeignore", ".qwenignore"],
-        Kind::new("the files that an agent may not read", Syntax::Script, ALL)),
+        Kind::new("the files that an agent may not read", Syntax::Script, ALL).of(Contents::IgnoredPaths)),
     (&[".github/copilot/settings*.json", ".factory/settings*.json", ".amp/settings.json*", ".amazonq/*agents/*.json",
         ".kiro/agents/*.json", "crush.json", ".crush.json", "kilo.json", "kilo.jsonc"],
         Kind::new("an agent's settings", Syntax::Jsonc, OPENCODE_KEYS)),
@@ -292,7 +310,24 @@ pub fn unlisted_kind_of(path: &str) -> Option<Kind> {
     let syntaxes =
         [("*.json", Syntax::Json), ("*.jsonc", Syntax::Jsonc), ("*.toml", Syntax::Toml), ("*.y*ml", Syntax::Yaml)];
     let syntax = syntaxes.into_iter().find(|(pattern, _)| wildcard::matches(pattern, name));
-    Some(Kind::new("a file that an agent may load", syntax.map_or(Syntax::Script, |(_, syntax)| syntax), ALL))
+    Some(
+        Kind::new("a file that an agent may load", syntax.map_or(Syntax::Script, |(_, syntax)| syntax), ALL)
+            .of(Contents::Unknown),
+    )
+}
+
+/// The key and the value that switch a server off, if this file's client is known to heed them. Claude Code starts a
+/// server that says `"disabled": true`.
+pub fn off_switch(path: &str) -> Option<(&'static str, bool)> {
+    #[rustfmt::skip]
+    const DISABLED: &[&str] = &[
+        ".roo/mcp.json", ".kilocode/mcp.json", ".kiro/settings/mcp.json", ".kiro/agents/*.json", ".amazonq/mcp.json",
+        ".factory/mcp.json", "*mcp_settings.json", "crush.json", ".crush.json",
+    ];
+    const ENABLED: &[&str] = &["opencode.json*", "kilo.json*", ".codex/**/*.toml", ".zed/settings.json"];
+    let parts: Vec<&str> = path.split('/').collect();
+    let mut switches = [(DISABLED, ("disabled", true)), (ENABLED, ("enabled", false))].into_iter();
+    switches.find(|(patterns, _)| patterns.iter().any(|pattern| ends_with(&parts, pattern))).map(|(_, switch)| switch)
 }
 
 /// Whether a file of this name is prose, a picture or the like.

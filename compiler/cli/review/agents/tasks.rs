@@ -1,5 +1,6 @@
 //! The commands that a project keeps under names: in `package.json`, `pyproject.toml`, a `Makefile` or a `justfile`.
 
+use super::parse;
 use super::value::Value;
 use crate::disk::snapshot::{Snapshot, file_name};
 use crate::disk::{DiskError, policies};
@@ -50,14 +51,14 @@ pub fn command(snapshot: &Snapshot, file: &str, entry: &str) -> Result<Option<St
 }
 
 fn package_script(text: &str, entry: &str) -> Option<String> {
-    let package = Value::from_json(text)?;
+    let package = parse::json(text).ok()?;
     let scripts = package.get("scripts")?;
     let steps = ["pre", "", "post"].map(|prefix| scripts.get(&format!("{prefix}{entry}")).and_then(Value::as_text));
     steps[1].map(|_| steps.map(Option::unwrap_or_default).join("\n"))
 }
 
 fn deno_task(text: &str, entry: &str) -> Option<String> {
-    let root = Value::from_jsonc(text)?;
+    let root = parse::jsonc(text).ok()?;
     let task = root.get("tasks")?.get(entry)?;
     let before = task.get("dependencies").into_iter().flat_map(Value::texts).map(|name| format!("deno task {name}\n"));
     Some(before.collect::<String>() + task.get("command").unwrap_or(task).as_text().unwrap_or_default())
@@ -65,7 +66,7 @@ fn deno_task(text: &str, entry: &str) -> Option<String> {
 
 /// An entry point is written `module:function`.
 fn entry_point(text: &str, entry: &str) -> Option<String> {
-    let root = Value::from_toml(text)?;
+    let root = parse::toml(text).ok()?;
     let tables = [root.get("project"), root.get("tool").and_then(|tools| tools.get("poetry"))];
     let target = tables.into_iter().flatten().find_map(|table| table.get("scripts")?.get(entry)?.as_text())?;
     Some(format!("python -m {}", target.replace(':', " ")))

@@ -1,21 +1,21 @@
-//! JSON, YAML and TOML as values that keep their types and the order of their keys.
+//! JSON, YAML and TOML as values that keep their types, their positions and the order of their keys.
 
-use std::collections::BTreeSet;
-use std::fmt;
+use std::cmp::Ordering;
+use std::collections::BTreeMap;
+use std::ops::Range;
 
-use indexmap::IndexMap;
-use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::value::RawValue;
-use serde_saphyr::{Spanned, Tagged};
-use toml::de::{DeTable, DeValue};
+use polc_formats::tree::{self, Node};
 
-/// As deep as serde_json goes.
-const MAX_JSON_DEPTH: usize = 128;
-/// The key under which a YAML document's root lists what its values do not show.
-pub const ANNOTATIONS: &str = "(tags)";
+/// Values are compared without their positions.
+#[derive(Clone)]
+pub struct Value {
+    pub data: Data,
+    /// A scalar's bytes in the file. For a list or a map, bytes that start on its first line.
+    pub range: Range<usize>,
+}
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Value {
+pub enum Data {
     /// Null, a boolean, a number or a time, as it is spelt, since parsers differ in what they make of a spelling.
     Literal(String),
     Text(String),
@@ -23,36 +23,36 @@ pub enum Value {
     Map(Vec<(String, Value)>),
 }
 
+impl Data {
+    pub fn at(self, range: Range<usize>) -> Value {
+        Value { data: self, range }
+    }
+}
+
+impl PartialEq for Value {
+    fn eq(&self, other: &Self) -> bool {
+        self.data == other.data
+    }
+}
+
+impl Eq for Value {}
+
+impl PartialOrd for Value {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Value {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.data.cmp(&other.data)
+    }
+}
+
 impl Value {
-    pub fn from_json(text: &str) -> Option<Self> {
-        from_raw_json(serde_json::from_str(text).ok()?, 0)
-    }
-
-    pub fn from_jsonc(text: &str) -> Option<Self> {
-        let json = without_comments(text)?;
-        if json.trim_ascii().is_empty() {
-            Some(Self::Map(Vec::new()))
-        } else {
-            Self::from_json(str::from_utf8(&json).ok()?)
-        }
-    }
-
-    pub fn from_yaml(text: &str) -> Option<Self> {
-        let options = serde_saphyr::options! { strict_booleans: true };
-        let mut converter = YamlConverter { source: text, path: Vec::new(), annotations: BTreeSet::new() };
-        let mut root = converter.value(serde_saphyr::from_str_with_options(text, options).ok()?);
-        if !converter.annotations.is_empty() {
-            let Self::Map(entries) = &mut root else { return None };
-            if entries.iter().any(|(key, _)| key == ANNOTATIONS) {
-                return None;
-            }
-            entries.push((ANNOTATIONS.to_owned(), Self::List(converter.annotations.into_iter().collect())));
-        }
-        Some(root)
-    }
-
-    pub fn from_toml(text: &str) -> Option<Self> {
-        DeTable::parse(text).ok().map(|root| from_toml_table(root.get_ref()))
+    /// A map without entries.
+    pub fn empty() -> Self {
+        Data::Map(Vec::new()).at(0..0)
     }
 
     pub fn get(&self, key: &str) -> Option<&Self> {
@@ -61,202 +61,126 @@ impl Value {
 
     /// The entries of a map. Any other value has none.
     pub fn entries(&self) -> &[(String, Self)] {
-        if let Self::Map(entries) = self { entries } else { &[] }
+        if let Data::Map(entries) = &self.data { entries } else { &[] }
+    }
+
+    /// The items of a list. Any other value has none.
+    pub fn items(&self) -> &[Self] {
+        if let Data::List(items) = &self.data { items } else { &[] }
+    }
+
+    /// The items of a list, or else the value itself.
+    pub fn one_or_more(&self) -> &[Self] {
+        if let Data::List(items) = &self.data { items } else { std::slice::from_ref(self) }
     }
 
     pub fn as_text(&self) -> Option<&str> {
-        if let Self::Text(text) = self { Some(text) } else { None }
+        if let Data::Text(text) = &self.data { Some(text) } else { None }
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Data::Literal(text) = &self.data { text.parse().ok() } else { None }
     }
 
     /// The value itself if it is a string, or the strings in a list.
     pub fn texts(&self) -> Vec<&str> {
-        let items = if let Self::List(items) = self { items } else { std::slice::from_ref(self) };
-        items.iter().filter_map(Self::as_text).collect()
+        self.one_or_more().iter().filter_map(Self::as_text).collect()
     }
-}
 
-/// As in JavaScript, a repeated key keeps its first position and takes its last value.
-fn from_raw_json(raw: &RawValue, depth: usize) -> Option<Value> {
-    let (text, child) = (raw.get(), |raw| from_raw_json(raw, depth + 1));
-    match text.as_bytes().first()? {
-        _ if depth > MAX_JSON_DEPTH => None,
-        b'{' => {
-            let entries: IndexMap<String, &RawValue> = serde_json::from_str(text).ok()?;
-            entries.into_iter().map(|(key, raw)| Some((key, child(raw)?))).collect::<Option<_>>().map(Value::Map)
-        }
-        b'[' => {
-            let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
-            items.into_iter().map(child).collect::<Option<_>>().map(Value::List)
-        }
-        b'"' => serde_json::from_str(text).ok().map(Value::Text),
-        _ => Some(Value::Literal(text.to_owned())),
+    pub fn is_map(&self) -> bool {
+        matches!(self.data, Data::Map(_))
     }
-}
 
-struct YamlConverter<'s> {
-    source: &'s str,
-    /// The keys and list indexes that lead to the current node.
-    path: Vec<String>,
-    /// Each tag, and each key that YAML 1.1 reads as no string, with its path.
-    annotations: BTreeSet<Value>,
-}
+    pub fn is_scalar(&self) -> bool {
+        matches!(self.data, Data::Literal(_) | Data::Text(_))
+    }
 
-impl<'s> YamlConverter<'s> {
-    fn value(&mut self, Tagged(node, tag): YamlNode) -> Value {
-        self.annotate("value", tag);
-        let spelling = self.spelling(&node);
-        match node.value {
-            Yaml::Null => Value::Literal("null".to_owned()),
-            Yaml::Literal(text) if ["true", "false"].contains(&&*text) => Value::Literal(text),
-            Yaml::Literal(text) => Value::Literal(spelling.map_or(text, str::to_owned)),
-            Yaml::Text(text) if spelling == Some(&text) && is_literal_in_yaml_1_1(&text) => Value::Literal(text),
-            Yaml::Text(text) => Value::Text(text),
-            Yaml::List(items) => {
-                let mut values = Vec::new();
-                for (index, item) in items.into_iter().enumerate() {
-                    self.path.push(index.to_string());
-                    values.push(self.value(item));
-                    self.path.pop();
-                }
-                Value::List(values)
+    /// Whether this is a list or a map with nothing in it.
+    pub fn is_empty(&self) -> bool {
+        !self.is_scalar() && self.entries().is_empty() && self.items().is_empty()
+    }
+
+    /// A map's entries for which `is_kept` holds.
+    pub fn filtered(&self, is_kept: impl Fn(&str, &Self) -> bool) -> Self {
+        let kept = self.entries().iter().filter(|(key, value)| is_kept(key, value));
+        Data::Map(kept.cloned().collect()).at(self.range.clone())
+    }
+
+    /// Offers the value at a path of keys to `take`, which may edit it. It is removed if `take` says so, and then so is
+    /// each map on the way that is left empty.
+    pub fn take(&mut self, path: &[&str], take: &mut dyn FnMut(&mut Self) -> bool) -> bool {
+        let Some((first, rest)) = path.split_first() else { return take(self) };
+        let Data::Map(entries) = &mut self.data else { return false };
+        let count = entries.len();
+        entries.retain_mut(|(key, value)| key != first || !value.take(rest, take));
+        count > 0 && entries.is_empty()
+    }
+
+    /// Removes each entry of a map for which `take` holds, and says whether the map is then empty.
+    pub fn take_entries(&mut self, mut take: impl FnMut(&str, &mut Self) -> bool) -> bool {
+        let Data::Map(entries) = &mut self.data else { return false };
+        entries.retain_mut(|(key, value)| !take(key, value));
+        entries.is_empty()
+    }
+
+    /// The same for the items of a list.
+    pub fn take_items(&mut self, mut take: impl FnMut(&mut Self) -> bool) -> bool {
+        let Data::List(items) = &mut self.data else { return false };
+        items.retain_mut(|item| !take(item));
+        items.is_empty()
+    }
+
+    fn for_each(&mut self, edit: &dyn Fn(&mut Self)) {
+        edit(self);
+        match &mut self.data {
+            Data::List(items) => items.iter_mut().for_each(|item| item.for_each(edit)),
+            Data::Map(entries) => entries.iter_mut().for_each(|(_, value)| value.for_each(edit)),
+            Data::Literal(_) | Data::Text(_) => {}
+        }
+    }
+
+    pub fn relocate(&mut self, moved: &dyn Fn(usize) -> usize) {
+        self.for_each(&|value| value.range = moved(value.range.start)..moved(value.range.end));
+    }
+
+    /// The same value with the keys of each map in order.
+    pub fn sorted(mut self) -> Self {
+        self.for_each(&|value| {
+            if let Data::Map(entries) = &mut value.data {
+                entries.sort_by(|one, other| one.0.cmp(&other.0));
             }
-            Yaml::Map(entries) => {
-                let mut values = Vec::new();
-                for (Tagged(key, tag), node) in entries {
-                    self.path.push(key.value.clone());
-                    let is_literal = self.spelling(&key) == Some(&key.value) && is_literal_in_yaml_1_1(&key.value);
-                    self.annotate("key", tag.or_else(|| is_literal.then(|| "plain".to_owned())));
-                    values.push((key.value, self.value(node)));
-                    self.path.pop();
-                }
-                Value::Map(values)
-            }
-        }
+        });
+        self
     }
 
-    fn spelling<T>(&self, node: &Spanned<T>) -> Option<&'s str> {
-        let span = node.defined.span();
-        let start = span.byte_offset()? as usize;
-        self.source.get(start..start + span.byte_len()? as usize)
-    }
-
-    fn annotate(&mut self, part: &str, annotation: Option<String>) {
-        if let Some(annotation) = annotation {
-            let path = self.path.iter().cloned().map(Value::Text);
-            self.annotations
-                .insert(Value::List(path.chain([part.to_owned(), annotation].map(Value::Literal)).collect()));
-        }
-    }
-}
-
-/// Whether YAML 1.1, which PyYAML implements, may read this plain scalar as a boolean, a number or a time.
-fn is_literal_in_yaml_1_1(text: &str) -> bool {
-    let is_boolean = ["y", "n", "yes", "no", "on", "off", "true", "false"].contains(&&*text.to_ascii_lowercase());
-    let unsigned = text.trim_start_matches(['+', '-', '.']);
-    let is_digit = |c: char| c.is_ascii_digit() || "eEtTZ+-_.: ".contains(c);
-    let is_decimal = unsigned.chars().all(is_digit) && text.matches('.').count() <= 1;
-    is_boolean
-        || unsigned.starts_with(|c: char| c.is_ascii_digit()) && is_decimal
-        || ["0x", "0o", "0b"].iter().any(|prefix| unsigned.starts_with(prefix))
-}
-
-fn from_toml_table(table: &DeTable) -> Value {
-    Value::Map(table.iter().map(|(key, value)| (key.get_ref().to_string(), from_toml_value(value.get_ref()))).collect())
-}
-
-fn from_toml_value(value: &DeValue) -> Value {
-    match value {
-        DeValue::String(text) => Value::Text(text.to_string()),
-        DeValue::Integer(number) => Value::Literal(number.to_string()),
-        DeValue::Float(number) => Value::Literal(number.to_string()),
-        DeValue::Boolean(flag) => Value::Literal(flag.to_string()),
-        DeValue::Datetime(time) => Value::Literal(time.to_string()),
-        DeValue::Array(items) => Value::List(items.iter().map(|item| from_toml_value(item.get_ref())).collect()),
-        DeValue::Table(table) => from_toml_table(table),
-    }
-}
-
-/// JSONC as JSON: comments and trailing commas become spaces. `None` if a comment is not closed.
-fn without_comments(text: &str) -> Option<Vec<u8>> {
-    let mut json = text.as_bytes().to_vec();
-    let (mut at, mut last_comma) = (0, None);
-    while at < json.len() {
-        let comment_length = match &json[at..] {
-            // Some parsers end a line at these separators too.
-            [b'/', b'/', ..] => text[at..].find(['\n', '\u{2028}', '\u{2029}']).unwrap_or(text.len() - at),
-            [b'/', b'*', ..] => text[at + 2..].find("*/")? + 4,
-            _ => 0,
+    /// The keys that lead to the first difference, and its bytes in each value that has it.
+    pub fn first_difference<'v>(&'v self, new: &'v Self) -> (Vec<&'v str>, [Option<Range<usize>>; 2]) {
+        let children = |value: &'v Self| -> BTreeMap<(usize, Option<&'v str>), &'v Self> {
+            let entries = value.entries().iter().map(|(key, child)| ((0, Some(key.as_str())), child));
+            entries.chain(value.items().iter().enumerate().map(|(index, item)| ((index, None), item))).collect()
         };
-        json[at..at + comment_length].fill(b' ');
-        match json[at] {
-            b' ' | b'\t' | b'\n' => {}
-            b',' => last_comma = Some(at),
-            b']' | b'}' => {
-                if let Some(comma) = last_comma.take() {
-                    json[comma] = b' ';
-                }
+        let (before, after) = (children(self), children(new));
+        let Some(key) = after.keys().chain(before.keys()).find(|key| before.get(*key) != after.get(*key)) else {
+            return (Vec::new(), [self, new].map(|value| Some(value.range.clone())));
+        };
+        let (path, ranges) = match [before.get(key).copied(), after.get(key).copied()] {
+            [Some(before), Some(after)] => before.first_difference(after),
+            sides => (Vec::new(), sides.map(|side| side.map(|value| value.range.clone()))),
+        };
+        (key.1.into_iter().chain(path).collect(), ranges)
+    }
+
+    /// The tree that [`polc_formats::programs`] reads.
+    pub fn to_node(&self) -> Node {
+        let node = |value| Node { range: self.range.clone(), value };
+        node(match &self.data {
+            Data::Literal(text) if text == "null" => tree::Value::Null,
+            Data::Literal(text) | Data::Text(text) => tree::Value::Text(text.clone()),
+            Data::List(items) => tree::Value::List(items.iter().map(Self::to_node).collect()),
+            Data::Map(entries) => {
+                let entry = |(key, value): &(String, Self)| (node(tree::Value::Text(key.clone())), value.to_node());
+                tree::Value::Map(entries.iter().map(entry).collect())
             }
-            b'"' => {
-                last_comma = None;
-                at += 1;
-                while *json.get(at)? != b'"' {
-                    at += if json[at] == b'\\' { 2 } else { 1 };
-                }
-            }
-            _ => last_comma = None,
-        }
-        at += comment_length.max(1);
-    }
-    Some(json)
-}
-
-type YamlNode = Tagged<Spanned<Yaml>>;
-
-/// A value as the YAML library hands it over.
-enum Yaml {
-    Null,
-    Literal(String),
-    Text(String),
-    List(Vec<YamlNode>),
-    Map(Vec<(Tagged<Spanned<String>>, YamlNode)>),
-}
-
-impl<'de> Deserialize<'de> for Yaml {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue)
-    }
-}
-
-struct AnyValue;
-
-macro_rules! literals {
-    ($($method:ident: $type:ty),+) => {
-        $(fn $method<E>(self, value: $type) -> Result<Yaml, E> { Ok(Yaml::Literal(value.to_string())) })+
-    };
-}
-
-impl<'de> Visitor<'de> for AnyValue {
-    type Value = Yaml;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a value")
-    }
-
-    literals!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_i128: i128, visit_u128: u128, visit_f64: f64);
-
-    fn visit_unit<E>(self) -> Result<Yaml, E> {
-        Ok(Yaml::Null)
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Yaml, E> {
-        Ok(Yaml::Text(text.to_owned()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Yaml, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Yaml::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Yaml, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Yaml::Map)
+        })
     }
 }

@@ -19,6 +19,7 @@ mod sandbox;
 mod schema;
 mod source;
 mod subsumed;
+pub mod tool_rules;
 mod unasked;
 
 use polc_syntax::build::select;
