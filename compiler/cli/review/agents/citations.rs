@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use polc_analysis::diff::{Change, compare_entries};
-use polc_core::policy::{Loss, Meaning, Unmodelled, Verb};
+use polc_core::policy::{Meaning, Unmodelled};
 use polc_report::diff::{DescribedChange, describe};
 use polc_syntax::source::{FileId, SourceFile, Sources, Span};
 use polc_syntax::text::{self, quote};
@@ -68,7 +68,7 @@ impl Citations {
     /// The entries are known to differ, so each side's descriptions are made its own.
     fn entry(&self, side: usize, meaning: Option<Meaning>, range: &Range<usize>) -> Unmodelled {
         let what = format!("{side}{} {}", range.start, meaning.as_ref().map_or("", |meaning| meaning.action.as_str()));
-        Unmodelled { span: self.span(side, range), verb: Verb::Call, what, loss: Loss::Behaviour, meaning }
+        Unmodelled::new(self.span(side, range), what, meaning)
     }
 
     fn compared(&self, old: &[Unmodelled], new: &[Unmodelled]) -> Vec<Change> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use polc_core::policy::{Loss, Unmodelled, Verb};
+use polc_core::policy::Unmodelled;
 use polc_formats::commands::Power;
 use polc_formats::{secrets, tool_rules};
 use polc_report::checks;
@@ -54,7 +54,12 @@ pub fn check(path: &str) -> Result<Vec<(Sources, Vec<Diagnostic>)>, CheckError> 
             && settings.entries.is_empty()
             && !PERMISSION_WORDS.iter().any(|word| front_matter.contains(word));
         if !is_search || !settings.is_empty() && !is_prose {
-            checked.push(findings(&name, &settings));
+            let (masked, found) = findings(&name, &settings);
+            // A report finds the secrets of broken JSON and TOML by itself. A link may lead to any file.
+            let is_shown = settings.error.is_some()
+                && !matches!(kind.syntax, Syntax::Markdown | Syntax::Yaml)
+                && !Path::new(&name).is_symlink();
+            checked.push((if is_shown { sources(&name, settings.text) } else { masked }, found));
         }
     }
     Ok(checked)
@@ -87,12 +92,8 @@ pub fn introduced(names: [&str; 2], [old, new]: [&Settings; 2]) -> Vec<LocatedDi
 
 /// The findings, with a text in which their positions hold and no secret is left.
 fn findings(name: &str, settings: &Settings) -> (Sources, Vec<Diagnostic>) {
-    let unmodelled = |entry: &Entry| Unmodelled {
-        span: Span::new(FileId::ROOT, entry.range.clone()),
-        verb: Verb::Run,
-        what: entry.meaning.action.clone(),
-        loss: Loss::Behaviour,
-        meaning: Some(entry.meaning.clone()),
+    let unmodelled = |entry: &Entry| {
+        Unmodelled::new(Span::new(FileId::ROOT, entry.range.clone()), entry.list.clone(), Some(entry.meaning.clone()))
     };
     let entries: Vec<Unmodelled> = settings.entries.iter().map(unmodelled).collect();
     let mut found = checks::entries(&entries, &sources(name, settings.text.clone()));
