@@ -20,7 +20,12 @@ pub fn page(title: &str, style: &str, body: &str) -> String {
 
 /// Lines shown as they are, within an item of a Markdown list.
 pub fn verbatim(lines: &[String]) -> String {
+    code_block("text", lines)
+}
+
+/// The same, with the syntax highlighting of a language.
+pub fn code_block(language: &str, lines: &[String]) -> String {
     let fence = fence(&lines.concat(), 3);
     let body: String = lines.iter().map(|line| format!("  {line}\n")).collect();
-    if lines.is_empty() { body } else { format!("  {fence}text\n{body}  {fence}\n") }
+    if lines.is_empty() { body } else { format!("  {fence}{language}\n{body}  {fence}\n") }
 }

@@ -16,7 +16,7 @@ use crate::rule_pattern::RulePattern;
 impl Checker<'_> {
     /// `std/protect`, with this policy's workspace and home.
     pub(crate) fn protecting_policy(&self) -> Option<&Policy> {
-        self.protected.get_or_init(|| resolve(self.policy)).as_ref()
+        self.protected.get_or_init(|| protecting_policy(self.policy)).as_ref()
     }
 
     /// The denials in `std/protect` of a verb that hold whatever the request's values.
@@ -104,7 +104,7 @@ impl Checker<'_> {
     }
 }
 
-fn resolve(policy: &Policy) -> Option<Policy> {
+pub(crate) fn protecting_policy(policy: &Policy) -> Option<Policy> {
     let name = "protect.pol".to_owned();
     let mut files = BTreeMap::from([(name.clone(), "import \"std/protect\"".to_owned())]);
     let anchors = [("workspace", &policy.anchors.workspace), ("home", &policy.anchors.home)];

@@ -3,17 +3,19 @@
 //! Rules that are the same on both sides cancel. A looser answer then needs a grant that only the loose side has, a
 //! restriction or an error that only the strict side has, or a declaration that differs. Only those are searched.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use polc_core::policy::{Effect, Pattern, PatternId, Rule, Scope, Verb};
+use polc_core::policy::{Effect, Pattern, PatternId, Policy, Risk, Rule, Scope, Verb};
 use polc_solver::{Formula, Model, Part, SearchResult, View, Witness};
 use polc_syntax::source::{Authorship, Origin};
 use polc_syntax::text::Word;
 
-use super::action::{self, Action, Subject};
+use super::action::{Action, Subject};
 use super::change::{ChangeKind, Support};
 use super::pair::{Pair, Side, Weakening};
+use super::risk;
 use crate::unproved::UnprovedReason;
 
 /// One change is shown in at most this many scopes.
@@ -96,7 +98,8 @@ pub(crate) fn weakenings<'a>(pair: Pair<'a>, differing: &[[View<'a>; 2]]) -> Vec
             seen.insert((request.clone(), task.clone(), tool.clone(), found.answers, found.verbs.clone()))
         })
     });
-    found.into_iter().map(|found| weakening(pair, found)).collect()
+    let protecting = OnceCell::new();
+    found.into_iter().map(|found| weakening(pair, found, &protecting)).collect()
 }
 
 fn candidates<'a>(pair: Pair<'a>, differing: &[View<'a>; 2]) -> Vec<Candidate<'a>> {
@@ -267,17 +270,30 @@ pub(crate) fn in_each_scope(
     found
 }
 
-fn weakening(pair: Pair, Difference { candidate, verbs, answers, is_partial, support }: Difference) -> Weakening {
+fn weakening(
+    pair: Pair,
+    Difference { candidate, verbs, answers, is_partial, mut support }: Difference,
+    protecting: &OnceCell<Option<Policy>>,
+) -> Weakening {
     let percent = match answers {
         (Effect::Ask, _) => 95,
         (_, Effect::Ask) => 50,
         _ => 100,
     };
-    let request = support.witness().map(|witness| &witness.request);
     let severities =
-        verbs.iter().map(|verb| action::severity(*verb, &candidate.pattern, request, &pair.loose.policy.anchors));
+        verbs.iter().map(|verb| risk::severity(*verb, &candidate.pattern, &pair.loose.policy.anchors.home));
     let severity = severities.max().unwrap_or(0) * percent / 100;
-    let action = Action { verbs, pattern: candidate.pattern.clone(), is_partial };
+    let mut risk =
+        (!candidate.is_loose && candidate.origin.authorship != Authorship::Implied).then_some(Risk::LostGuard);
+    if let Support::Witness(witness) = &mut support {
+        risk = risk::assess(pair, &verbs, &candidate.pattern, witness, protecting).or(risk);
+    }
+    let is_translated = candidate.origin.authorship != Authorship::Written;
+    let mut action = Action { is_partial, is_translated, ..Action::all(verbs[0], &candidate.pattern) };
+    action.verbs = verbs;
+    if candidate.is_loose {
+        keep_new_programs(pair, &mut action, support.witness());
+    }
     let weakening = Weakening::new(ChangeKind::Answer { action, strict: answers.0, loose: answers.1 }, severity);
     let mut weakening =
         if candidate.is_loose { weakening.loose(&candidate.origin) } else { weakening.strict(&candidate.origin) };
@@ -290,5 +306,22 @@ fn weakening(pair: Pair, Difference { candidate, verbs, answers, is_partial, sup
             origins.extend(deciding.filter_map(|cause| cause.origin(side.policy)).take(3).cloned());
         }
     }
-    Weakening { support, ..weakening }
+    Weakening { support, risk, ..weakening }
+}
+
+/// Where the strict side has the same grant for fewer programs, the change is about the others.
+fn keep_new_programs(pair: Pair, action: &mut Action, witness: Option<&Witness>) {
+    let Some(endpoint) = action.pattern.endpoint().filter(|_| action.is_partial && !action.programs.is_empty()) else {
+        return;
+    };
+    let grants = pair.strict.model.grants_near(action.verbs[0], Some(&action.pattern));
+    let twins = grants.filter(|grant| grant.written == action.pattern.written).filter_map(Pattern::endpoint);
+    let known: Vec<_> =
+        twins.filter(|twin| twin.methods == endpoint.methods).flat_map(|twin| twin.programs.iter().flatten()).collect();
+    let mut new = action.programs.clone();
+    new.retain(|program| known.iter().all(|known| known.language() != program.language()));
+    let shown = witness.and_then(|witness| witness.request.destination()?.program.as_deref());
+    if !known.is_empty() && shown.is_some_and(|shown| new.iter().any(|program| program.covers(shown))) {
+        (action.programs, action.is_partial) = (new, false);
+    }
 }

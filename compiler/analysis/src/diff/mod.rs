@@ -19,6 +19,7 @@ mod pair;
 mod polarity;
 mod refusals;
 mod restrictions;
+mod risk;
 mod settings;
 mod subsumed;
 

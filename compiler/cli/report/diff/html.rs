@@ -1,20 +1,27 @@
-//! One page with the changes, the source beside them and the dependency graph.
+//! One page with every change, the edited source beside them and the dependency graph.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use polc_analysis::diff::{Direction, Version};
-use polc_report::diff::{Citation, DescribedChange};
+use polc_core::policy::Risk;
+use polc_report::diff::sentence::pieces;
 use polc_syntax::source::FileId;
 use polc_syntax::text;
+use similar::DiffTag;
 
-use super::{Compared, Review, evidence, finding_heading, heading, location, pieces, scoped_summary};
+use super::entries::{Entry, Folding};
+use super::headline::risk_words;
+use super::lines::{FileDiff, LineDiffs, QuotedLine};
+use super::{Review, Shown, capitalised, finding_heading, heading, sign};
 use crate::report::graph::picture::Picture;
 use crate::report::markup::{escaped, page};
 
-/// A longer file is shown only around the lines that matter.
-const MOST_LINES: usize = 400;
+/// How many unchanged lines are shown on each side of one that matters.
 const CONTEXT: usize = 3;
+
+/// The highest risk of the changes that come from each quoted line.
+type Marks = BTreeMap<(Version, FileId, usize), Option<Risk>>;
 
 fn sentence(text: &str) -> String {
     pieces(text)
@@ -27,25 +34,37 @@ fn anchor(policy: usize, side: Version, file: FileId, line: usize) -> String {
     format!("p{policy}-{side}-{}-{line}", file.index())
 }
 
+fn colour(sign: char) -> &'static str {
+    match sign {
+        '+' => " class=\"added\"",
+        '-' => " class=\"removed\"",
+        _ => "",
+    }
+}
+
 impl Review {
     pub fn html(&self) -> String {
-        let (verdict, overview) = (self.verdict, sentence(&self.overview()));
-        let mut out = format!("<h1><span class=\"verdict {verdict}\">{verdict}</span> {overview}</h1>\n");
+        let (verdict, overview) = (self.verdict, sentence(&capitalised(&self.overview())));
+        let mut out = format!("<h1>Policy review <span class=\"verdict {verdict}\">{verdict}</span></h1>\n");
+        _ = writeln!(out, "<p class=\"overview\">{overview}.</p>");
+        out.extend(
+            self.acceptance().map(|acceptance| format!("<p class=\"acceptance\">{}</p>\n", escaped(&acceptance))),
+        );
         for (index, policy) in self.policies.iter().enumerate() {
             _ = writeln!(out, "<h2>{}: {}</h2>", sentence(&policy.title(self.is_search)), policy.verdict());
-            if let Some(note) = policy.diff.note {
-                _ = writeln!(out, "<p>Note: {note}.</p>");
+            if let Some(note) = &policy.diff.note {
+                _ = writeln!(out, "<p>Note: {}.</p>", sentence(note));
             }
             _ = writeln!(
                 out,
-                "<div class=\"columns\">\n<div>\n{}</div>\n<div class=\"sources\">\n{}</div>\n</div>",
+                "<div class=\"columns\">\n<div>\n{}</div>\n<div class=\"sources\">{}</div>\n</div>",
                 changes(index, policy),
                 sources(index, policy)
             );
             if let Some(graph) = &policy.diff.graph {
                 _ = writeln!(
                     out,
-                    "<h3>Dependency graph</h3>\n<p>New edges are red and marked “new”.</p>\n<div class=\"graph\">{}</div>",
+                    "<details>\n<summary>Dependency graph</summary>\n<p>New edges are red and marked “new”.</p>\n<div class=\"graph\">{}</div>\n</details>",
                     Picture::of(graph).svg()
                 );
             }
@@ -54,30 +73,21 @@ impl Review {
     }
 }
 
-fn changes(index: usize, policy: &Compared) -> String {
+fn changes(index: usize, policy: &Shown) -> String {
     let mut out = String::new();
     let mut narrowings = String::new();
-    for (direction, subjects, hidden) in policy.sections() {
+    for (direction, entries, _) in policy.sections(Folding::Complete) {
         let out = if direction == Direction::Narrows { &mut narrowings } else { &mut out };
         _ = writeln!(out, "<h3>{}</h3>", heading(direction));
-        for changes in subjects {
-            _ = writeln!(out, "<section class=\"{direction}\">\n<h4>{}</h4>", sentence(&changes[0].subject));
-            for one in changes {
-                *out += &change(index, one);
-            }
-            *out += "</section>\n";
-        }
-        if hidden > 0 {
-            _ = writeln!(out, "<p>And {hidden} more; <code>--format json</code> lists them all.</p>");
-        }
+        out.extend(entries.iter().map(|one| entry(index, one)));
     }
     if !policy.diff.findings.is_empty() {
         out += "<h3>New findings</h3>\n";
     }
-    for finding in policy.diff.findings.iter().take(super::MOST_SHOWN) {
+    for finding in &policy.diff.findings {
         _ = writeln!(
             out,
-            "<section class=\"unproved\">\n<h4>{}</h4>\n<pre>{}</pre>\n</section>",
+            "<section>\n<h4>{}</h4>\n<pre>{}</pre>\n</section>",
             escaped(&finding_heading(finding)),
             escaped(&finding.in_full())
         );
@@ -85,51 +95,88 @@ fn changes(index: usize, policy: &Compared) -> String {
     out + &narrowings
 }
 
-fn change(policy: usize, change: &DescribedChange) -> String {
-    let link = |line: &Citation| {
-        format!("<a href=\"#{}\">{}</a>", anchor(policy, line.side, line.file_id, line.line), escaped(&location(line)))
+fn entry(policy: usize, entry: &Entry) -> String {
+    let mut out = "<section>\n".to_owned();
+    let mut risk = entry.risk().map(|risk| format!("<span class=\"risk\">▲ {}</span> ", risk_words(risk)));
+    for text in entry.sentences() {
+        _ = writeln!(out, "<p>{}{}.</p>", risk.take().unwrap_or_default(), sentence(&capitalised(&text)));
+    }
+    let row = |quoted: &QuotedLine| {
+        let (QuotedLine { side, file_id, line, .. }, sign) = (quoted, sign(quoted));
+        let (file, text) = (escaped(&text::visible(&quoted.file)), escaped(&text::visible(&quoted.text)));
+        let link = format!("<a href=\"#{}\" title=\"{file}\">{line}</a>", anchor(policy, *side, *file_id, *line));
+        format!("<tr{}><th>{link}<th>{sign}<td>{text}\n", colour(sign))
     };
-    let evidence = Some(evidence(change).join("\n"))
-        .filter(|lines| !lines.is_empty())
-        .map(|lines| format!("<pre>{}</pre>\n", escaped(&lines)));
-    let links: Vec<String> = change.rules.iter().map(link).collect();
-    format!(
-        "<p>{}</p>\n{}<p class=\"lines\">{}</p>\n",
-        sentence(&scoped_summary(change)),
-        evidence.unwrap_or_default(),
-        links.join(" ")
-    )
+    let rows: String = entry.lines().0.into_iter().map(row).collect();
+    if !rows.is_empty() {
+        _ = writeln!(out, "<table>\n{rows}</table>");
+    }
+    let evidence = entry.evidence().join("\n");
+    if !evidence.is_empty() {
+        _ = writeln!(out, "<pre>{}</pre>", escaped(&evidence));
+    }
+    out + "</section>\n"
 }
 
-fn sources(index: usize, policy: &Compared) -> String {
-    let mut files: BTreeMap<_, BTreeMap<usize, Direction>> = BTreeMap::new();
-    let key = |side, file| (std::cmp::Reverse(side), file);
-    let has_source = !policy.diff.sources[Version::New as usize].files.is_empty();
-    if has_source && policy.names[1].is_some() {
-        files.insert(key(Version::New, FileId::ROOT), BTreeMap::new());
+fn sources(index: usize, policy: &Shown) -> String {
+    let (mut diffs, mut marks) = (LineDiffs::new(&policy.diff.sources), Marks::new());
+    if !policy.diff.sources[Version::New as usize].files.is_empty() {
+        diffs.file(Version::New, FileId::ROOT);
     }
-    for (line, direction) in
-        policy.diff.changes.iter().flat_map(|change| change.rules.iter().map(|line| (line, change.direction)))
-    {
-        files.entry(key(line.side, line.file_id)).or_default().entry(line.line).or_insert(direction);
-    }
-    let mut out = String::new();
-    for ((std::cmp::Reverse(side), id), marked) in files {
-        let file = policy.diff.sources[side as usize].file(id);
-        let is_whole = side == Version::New && file.text.lines().count() <= MOST_LINES;
-        let near: BTreeSet<usize> =
-            marked.keys().flat_map(|line| line.saturating_sub(CONTEXT)..=line + CONTEXT).collect();
-        _ = writeln!(out, "<h4>{side} {}</h4>\n<table>", escaped(&text::visible(&file.name)));
-        let mut last = 0;
-        for (number, line) in (1..).zip(file.text.lines()).filter(|(number, _)| is_whole || near.contains(number)) {
-            if std::mem::replace(&mut last, number) + 1 != number {
-                out += "<tr><th>⋮<td>\n";
-            }
-            let class = marked.get(&number).map(|direction| format!(" class=\"{direction}\"")).unwrap_or_default();
-            let shown = escaped(&text::visible(&text::shorten(&line.replace('\t', "    "), 400)));
-            _ = writeln!(out, "<tr id=\"{}\"{class}><th>{number}<td>{shown}", anchor(index, side, id, number));
+    for located in &policy.changes {
+        for line in &located.lines {
+            diffs.file(line.side, line.file_id);
+            let risk = marks.entry((line.side, line.file_id, line.line)).or_default();
+            *risk = located.change.shown_risk().max(*risk);
         }
-        out += "</table>\n";
     }
-    out
+    diffs.files().map(|file| unified_diff(index, file, &marks)).collect()
+}
+
+/// The edited and the quoted lines of a file, with some context.
+fn unified_diff(policy: usize, file: &FileDiff, marks: &Marks) -> String {
+    // Each row has its index in the old version and in the new one.
+    let mut rows: Vec<[Option<usize>; 2]> = Vec::new();
+    for operation in &file.operations {
+        let (old, new) = (operation.old_range(), operation.new_range());
+        match operation.tag() {
+            DiffTag::Equal => rows.extend(old.zip(new).map(|(old, new)| [Some(old), Some(new)])),
+            _ => rows.extend(old.map(|old| [Some(old), None]).chain(new.map(|new| [None, Some(new)]))),
+        }
+    }
+    let places = |row: &[Option<usize>; 2]| {
+        [Version::Old, Version::New].map(|side| Some((side, file.ids[side as usize]?, row[side as usize]? + 1)))
+    };
+    let mark = |row| places(row).into_iter().flatten().filter_map(|place| marks.get(&place)).max();
+    let wanted = rows.iter().enumerate().filter(|(_, row)| row.contains(&None) || mark(row).is_some());
+    let shown: BTreeSet<usize> =
+        wanted.flat_map(|(at, _)| at.saturating_sub(CONTEXT)..rows.len().min(at + CONTEXT + 1)).collect();
+
+    let name = file.name.iter().rfind(|name| !name.is_empty()).unwrap_or(&"");
+    let mut out = format!("<h4>{}</h4>\n<table>\n", escaped(&text::visible(name)));
+    let mut next = 0;
+    for at in shown {
+        if std::mem::replace(&mut next, at + 1) != at {
+            out += "<tr class=\"gap\"><th>⋮<th><th><th><td>\n";
+        }
+        let (sign, line) = match rows[at] {
+            [Some(old), None] => ('-', file.lines[0][old]),
+            [old, new] => (if old.is_some() { ' ' } else { '+' }, new.map_or("", |new| file.lines[1][new])),
+        };
+        let numbers = places(&rows[at]).map(|place| match place {
+            Some((side, id, line)) => format!("<th id=\"{}\">{line}", anchor(policy, side, id, line)),
+            None => "<th>".to_owned(),
+        });
+        let risk = mark(&rows[at]).copied().flatten();
+        let risk = risk.map(|risk| format!("<span class=\"risk\" title=\"{}\">▲</span>", risk_words(risk)));
+        let text = escaped(&text::visible(&text::shorten(&line.replace('\t', "    "), 4_000)));
+        _ = writeln!(
+            out,
+            "<tr{}>{}<th>{}<th>{sign}<td>{text}",
+            colour(sign),
+            numbers.concat(),
+            risk.unwrap_or_default()
+        );
+    }
+    out + "</table>\n"
 }

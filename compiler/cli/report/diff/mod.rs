@@ -1,19 +1,23 @@
 //! A review of a change, for a terminal, a script, a pull request or a browser.
 
+mod entries;
+mod headline;
 mod html;
+mod human;
+mod json;
+mod lines;
 mod markdown;
 
-use std::fmt::Write;
-
-use polc_analysis::diff::{Direction, Verdict};
-use polc_report::diff::{Citation, DescribedChange};
-use polc_report::located::{self, LocatedDiagnostic};
+use polc_analysis::diff::{Direction, Verdict, Version};
+use polc_report::diff::DescribedChange;
+use polc_report::located::LocatedDiagnostic;
 use polc_syntax::text;
-use serde::Serialize;
 
+use self::entries::{Entry, Folding, Located};
+use self::lines::{LineDiffs, QuotedLine};
 use crate::review::Diff;
 
-/// A person is shown this many changes in each direction.
+/// A terminal or a comment shows this many entries in each direction.
 const MOST_SHOWN: usize = 200;
 
 pub struct Review {
@@ -22,7 +26,8 @@ pub struct Review {
     pub digest: Option<String>,
     /// Whether `--accept` gave that digest.
     pub is_accepted: bool,
-    policies: Vec<Compared>,
+    /// With the riskiest first.
+    policies: Vec<Shown>,
     /// Whether the policies were found in a repository, and so need naming.
     is_search: bool,
 }
@@ -33,9 +38,23 @@ pub struct Compared {
     pub diff: Diff,
 }
 
-impl Compared {
+/// A policy in a review. Its changes have been moved out of `diff`.
+struct Shown {
+    names: [Option<String>; 2],
+    diff: Diff,
+    changes: Vec<Located>,
+}
+
+impl Shown {
+    fn new(Compared { names, mut diff }: Compared) -> Self {
+        let (mut changes, mut lines) = (std::mem::take(&mut diff.changes), LineDiffs::new(&diff.sources));
+        changes.sort_by_key(DescribedChange::rank);
+        let changes = changes.into_iter().map(|change| Located { lines: lines.cause_of(&change), change }).collect();
+        Self { names, diff, changes }
+    }
+
     fn verdict(&self) -> Verdict {
-        self.diff.verdict()
+        polc_report::diff::verdict(self.changes.iter().map(|located| &located.change))
     }
 
     fn name(&self) -> &str {
@@ -54,11 +73,17 @@ impl Compared {
         }
     }
 
-    /// For each direction that has changes: the direction, the shown changes by subject, and how many are left out.
-    fn sections(&self) -> impl Iterator<Item = (Direction, Vec<&[DescribedChange]>, usize)> {
-        self.diff.changes.chunk_by(|one, other| one.direction == other.direction).map(|changes| {
-            let (shown, hidden) = changes.split_at(changes.len().min(MOST_SHOWN));
-            (changes[0].direction, shown.chunk_by(|one, other| one.subject == other.subject).collect(), hidden.len())
+    /// For each direction that has changes: the direction, the shown entries, and how many are left out.
+    fn sections(&self, folding: Folding) -> impl Iterator<Item = (Direction, Vec<Entry<'_>>, usize)> {
+        self.changes.chunk_by(|one, other| one.change.direction == other.change.direction).map(move |changes| {
+            let mut entries = entries::entries(changes, folding);
+            let most = match (folding, entries[0].direction()) {
+                (Folding::Complete, _) => entries.len(),
+                (Folding::Terse, Direction::Narrows) => 3,
+                _ => MOST_SHOWN,
+            };
+            let hidden = entries.split_off(entries.len().min(most)).len();
+            (entries[0].direction(), entries, hidden)
         })
     }
 }
@@ -71,27 +96,22 @@ fn heading(direction: Direction) -> &'static str {
     }
 }
 
-/// The summary with its scope. A user's text stands in it only within double quotes.
-fn scoped_summary(change: &DescribedChange) -> String {
-    let blocks = [("in the task", &change.task), ("for the tool", &change.tool)]
-        .into_iter()
-        .filter_map(|(words, name)| Some(format!("{words} {}, ", text::quote(name.as_ref()?))));
-    blocks.collect::<String>() + &change.summary
+fn capitalised(sentence: &str) -> String {
+    let mut characters = sentence.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
-/// The history and the request that show a change.
-fn evidence(change: &DescribedChange) -> Vec<String> {
-    let given = located::history(&change.given).map(|step| format!("given {step}"));
-    let request = change
-        .witness
-        .as_ref()
-        .zip(change.old.zip(change.new))
-        .map(|(witness, (old, new))| format!("{old} → {new}: {witness}"));
-    given.chain(request).map(|line| text::visible(&text::shorten(&line, 600))).collect()
+/// As in a unified diff.
+fn sign(line: &QuotedLine) -> char {
+    match (line.changed, line.side) {
+        (false, _) => ' ',
+        (true, Version::Old) => '-',
+        (true, Version::New) => '+',
+    }
 }
 
-fn location(citation: &Citation) -> String {
-    format!("{} {}:{}", citation.side, text::visible(&citation.file), citation.line)
+fn shown_line(line: &QuotedLine) -> String {
+    format!("{} {}:{}: {}", sign(line), text::visible(&line.file), line.line, text::visible(&line.text))
 }
 
 fn finding_heading(finding: &LocatedDiagnostic) -> String {
@@ -105,143 +125,36 @@ fn finding_heading(finding: &LocatedDiagnostic) -> String {
 }
 
 impl Review {
-    pub fn new(mut policies: Vec<Compared>, is_search: bool) -> Self {
-        policies.sort_by_key(|policy| std::cmp::Reverse(policy.verdict().min(Verdict::Widens)));
-        let verdict = polc_report::diff::verdict(policies.iter().flat_map(|policy| &policy.diff.changes));
-        Self { verdict, digest: None, is_accepted: false, policies, is_search }
+    pub fn new(policies: Vec<Compared>, is_search: bool) -> Self {
+        let mut policies: Vec<Shown> = policies.into_iter().map(Shown::new).collect();
+        policies.sort_by_key(|policy| (policy.changes.is_empty(), policy.changes.first().map(|it| it.change.rank())));
+        let changes = policies.iter().flat_map(|policy| &policy.changes).map(|located| &located.change);
+        Self { verdict: polc_report::diff::verdict(changes), digest: None, is_accepted: false, policies, is_search }
     }
 
-    /// All that a hurried reviewer reads.
     fn headline(&self) -> String {
         format!("{}: {}", self.verdict, self.overview())
     }
 
-    /// The subjects of the changes, by direction. A user's text stands in it only within double quotes.
+    /// A user's text stands in it only within double quotes.
     fn overview(&self) -> String {
-        const MOST_NAMED: usize = 6;
-        let part = |direction, words: &str, most: usize| {
-            let changes = self
-                .policies
-                .iter()
-                .flat_map(|policy| &policy.diff.changes)
-                .filter(|change| change.direction == direction);
-            let mut seen = std::collections::HashSet::new();
-            let mut subjects: Vec<String> =
-                changes.map(|change| change.subject.clone()).filter(|subject| seen.insert(subject.clone())).collect();
-            let more = subjects.split_off(subjects.len().min(most)).len();
-            if more > 0 {
-                subjects.push(format!("{more} more"));
-            }
-            (!subjects.is_empty()).then(|| format!("{words} {}", text::list(subjects, "and")))
-        };
-        let findings = self.policies.iter().map(|policy| policy.diff.findings.len()).sum::<usize>();
-        let parts = [
-            part(Direction::Widens, "looser on", MOST_NAMED),
-            part(Direction::Unproved, "may be looser on", MOST_NAMED / 2),
-            part(Direction::Narrows, "stricter on", MOST_NAMED / 2),
-            (self.verdict == Verdict::Equivalent).then(|| {
-                if self.policies.is_empty() { "no policy changed" } else { "no request gets another answer" }.to_owned()
-            }),
-            (findings > 0).then(|| text::count(findings, "new finding")),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+        let mut changes: Vec<_> =
+            self.policies.iter().flat_map(|policy| &policy.changes).map(|it| &it.change).collect();
+        changes.sort_by_key(|change| change.rank());
+        let nothing =
+            if self.policies.is_empty() { "no policy changed" } else { "nothing changes in what the agent may do" };
+        let overview = headline::overview(self.verdict, &changes).unwrap_or_else(|| nothing.to_owned());
+        match self.policies.iter().map(|policy| policy.diff.findings.len()).sum() {
+            0 => overview,
+            findings => format!("{overview}; {}", text::count(findings, "new finding")),
+        }
     }
 
-    pub fn human(&self) -> String {
-        let mut out = self.headline() + "\n";
-        for policy in &self.policies {
-            if self.is_search {
-                _ = writeln!(out, "\n== {}: {}", policy.title(true), policy.verdict());
-            }
-            if let Some(note) = policy.diff.note {
-                _ = writeln!(out, "note: {note}");
-            }
-            for (direction, subjects, hidden) in policy.sections() {
-                _ = writeln!(out, "\n{}", heading(direction));
-                for changes in subjects {
-                    _ = writeln!(out, "  {}", changes[0].subject);
-                    for change in changes {
-                        _ = writeln!(out, "    {} {}", ['+', '?', '-'][direction as usize], scoped_summary(change));
-                        for line in evidence(change) {
-                            _ = writeln!(out, "        {line}");
-                        }
-                        for citation in &change.rules {
-                            _ = writeln!(out, "        {}: {}", location(citation), text::shorten(&citation.text, 120));
-                        }
-                    }
-                }
-                if hidden > 0 {
-                    _ = writeln!(out, "  … and {hidden} more; --format json lists them all");
-                }
-            }
-            if !policy.diff.findings.is_empty() {
-                out += "\nNew findings\n";
-            }
-            for finding in policy.diff.findings.iter().take(MOST_SHOWN) {
-                _ = writeln!(out, "  {}: {}", finding_heading(finding), finding.in_full().replace('\n', "\n        "));
-            }
-        }
-        out
+    fn acceptance(&self) -> Option<String> {
+        let digest = self.digest.as_ref()?;
+        Some(match self.is_accepted {
+            true => format!("Accepted by the digest {digest}"),
+            false => format!("To accept exactly these changes: --accept {digest}"),
+        })
     }
-
-    pub fn json(&self) -> String {
-        #[derive(Serialize)]
-        struct InPolicy<'a, T> {
-            #[serde(flatten)]
-            item: &'a T,
-            policy: &'a str,
-        }
-        #[derive(Serialize)]
-        struct Policy<'a> {
-            old: &'a Option<String>,
-            new: &'a Option<String>,
-            verdict: Verdict,
-            note: Option<&'a str>,
-        }
-        #[derive(Serialize)]
-        struct Whole<'a> {
-            verdict: Verdict,
-            changes: Vec<InPolicy<'a, DescribedChange>>,
-            findings: Vec<InPolicy<'a, LocatedDiagnostic>>,
-            policies: Vec<Policy<'a>>,
-        }
-        let policies = || self.policies.iter();
-        let mut changes: Vec<_> = policies()
-            .flat_map(|policy| policy.diff.changes.iter().map(|item| InPolicy { item, policy: policy.name() }))
-            .collect();
-        changes.sort_by_key(|change| change.item.direction);
-        let whole = Whole {
-            verdict: self.verdict,
-            changes,
-            findings: policies()
-                .flat_map(|policy| policy.diff.findings.iter().map(|item| InPolicy { item, policy: policy.name() }))
-                .collect(),
-            policies: policies()
-                .map(|policy| Policy {
-                    old: &policy.names[0],
-                    new: &policy.names[1],
-                    verdict: policy.verdict(),
-                    note: policy.diff.note,
-                })
-                .collect(),
-        };
-        text::json(&whole, false)
-    }
-}
-
-/// Splits a sentence into polc's own words and the user's text within its double quotes, which is marked.
-fn pieces(sentence: &str) -> Vec<(String, bool)> {
-    let mut pieces = vec![(String::new(), false)];
-    let mut characters = sentence.chars();
-    while let Some(c) = characters.next() {
-        let last = pieces.len() - 1;
-        match (c, pieces[last].1) {
-            ('"', is_quoted) => pieces.push((String::new(), !is_quoted)),
-            ('\\', true) => pieces[last]
-                .0
-                .extend(characters.next().into_iter().flat_map(|c| (c != '"').then_some('\\').into_iter().chain([c]))),
-            _ => pieces[last].0.push(c),
-        }
-    }
-    pieces
 }

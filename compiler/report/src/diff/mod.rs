@@ -1,14 +1,14 @@
 //! The changes between two policies, in words and in the order in which a reviewer reads them.
 
 mod phrase;
+pub mod sentence;
 mod summary;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
-use polc_analysis::diff::{Category, Change, Direction, Support, Verdict, Version};
-use polc_core::policy::Effect;
-use polc_syntax::source::{FileId, Sources};
+use polc_analysis::diff::{Category, Change, ChangeKind, Direction, Support, Verdict, Version};
+use polc_core::policy::{Effect, Risk};
+use polc_syntax::source::{FileId, Sources, Span};
 use polc_syntax::text;
 use serde::Serialize;
 
@@ -20,8 +20,16 @@ use crate::reason;
 #[derive(Serialize)]
 pub struct DescribedChange {
     pub direction: Direction,
-    /// A user's text stands in it only within double quotes.
+    /// It reads on from `actor`. A user's text stands in it only within double quotes.
     pub summary: String,
+    /// The start of the sentence, such as "the agent".
+    #[serde(skip)]
+    pub actor: &'static str,
+    /// For a change of requests to one host, a summary that is the same for all such changes.
+    #[serde(skip)]
+    pub brief: Option<String>,
+    /// Why it matters that one of the versions is looser.
+    pub risk: Option<Risk>,
     pub witness: Option<String>,
     pub given: Vec<String>,
     pub old: Option<Effect>,
@@ -48,12 +56,14 @@ pub struct Citation {
     pub text: String,
     #[serde(skip)]
     pub file_id: FileId,
+    #[serde(skip)]
+    pub last_line: usize,
 }
 
 /// `sources` are the old policy's and the new one's.
 pub fn describe(changes: &[Change], sources: [&Sources; 2]) -> Vec<DescribedChange> {
     let mut described: Vec<_> = changes.iter().map(|change| DescribedChange::of(change, sources)).collect();
-    sort(&mut described);
+    described.sort_by_key(DescribedChange::rank);
     described
 }
 
@@ -62,11 +72,24 @@ pub fn verdict<'c>(changes: impl IntoIterator<Item = &'c DescribedChange>) -> Ve
 }
 
 impl DescribedChange {
+    /// Sorts widenings first, and among them the riskiest.
+    pub fn rank(&self) -> (Direction, Reverse<(Option<Risk>, u32)>) {
+        (self.direction, Reverse((self.risk, self.severity)))
+    }
+
+    /// A narrowing has no risk of its own.
+    pub fn shown_risk(&self) -> Option<Risk> {
+        self.risk.filter(|_| self.direction != Direction::Narrows)
+    }
+
     /// A change to a file that polc cannot compare by meaning.
     pub fn unproved(subject: String, summary: String) -> Self {
         Self {
             direction: Direction::Unproved,
             summary,
+            actor: "the effect is unknown of a change to",
+            brief: None,
+            risk: None,
             witness: None,
             given: Vec::new(),
             old: None,
@@ -83,12 +106,24 @@ impl DescribedChange {
 
     fn of(change: &Change, sources: [&Sources; 2]) -> Self {
         let Summary { subject, looser, stricter } = summary(&change.kind, Baseline::OtherVersion);
+        let action = if let ChangeKind::Answer { action, .. } = &change.kind { Some(action) } else { None };
+        let is_unproved = matches!(change.support, Support::Unproved(_));
+        let is_about_agent =
+            action.is_some() || matches!(change.kind, ChangeKind::Entry(_) | ChangeKind::EditedEntry(_));
+        let brief = action.filter(|action| action.verbs[0].is_outbound() && !is_unproved).map(|_| match change.loose {
+            Version::New => format!("can now make more requests to {subject}"),
+            Version::Old => format!("can make fewer requests to {subject}"),
+        });
+        let actor = match (is_unproved, is_about_agent) {
+            (true, true) => "it may be that the agent",
+            (true, false) => "it may be that the policy",
+            (false, true) => "the agent",
+            (false, false) => "the policy",
+        };
         let summary = match (&change.support, change.loose) {
-            (Support::Unproved(why), Version::New) => format!(
-                "may widen, so that it {looser}: {}",
-                reason::why(why, change.culprit_version.map(|it| sources[it as usize]))
-            ),
-            (Support::Unproved(_), Version::Old) => format!("may narrow, so that it {stricter}"),
+            (Support::Unproved(why), Version::New) => {
+                format!("{looser}: {}", reason::why(why, change.culprit_version.map(|it| sources[it as usize])))
+            }
             (_, Version::New) => looser,
             (_, Version::Old) => stricter,
         };
@@ -102,6 +137,7 @@ impl DescribedChange {
                 side: statement.version,
                 text: text::shorten(&statement.text, 300),
                 file_id: span.file,
+                last_line: sources.line(Span::new(span.file, span.range().end..span.range().end)),
             };
             if !rules.contains(&citation) {
                 rules.push(citation);
@@ -111,6 +147,9 @@ impl DescribedChange {
         Self {
             direction: change.direction,
             summary,
+            actor,
+            brief,
+            risk: change.risk,
             witness: witness.map(|witness| witness.request.to_string()),
             given: witness.iter().flat_map(|witness| &witness.given).map(ToString::to_string).collect(),
             old: change.effects.map(|[old, _]| old),
@@ -124,17 +163,4 @@ impl DescribedChange {
             is_established: change.is_established(),
         }
     }
-}
-
-/// By direction, then each subject by its most severe change.
-fn sort(changes: &mut [DescribedChange]) {
-    let mut subjects = BTreeMap::new();
-    for (index, change) in changes.iter().enumerate() {
-        let (highest, _) = subjects.entry((change.direction, change.subject.clone())).or_insert((0, index));
-        *highest = change.severity.max(*highest);
-    }
-    changes.sort_by_cached_key(|change| {
-        let (highest, first) = subjects[&(change.direction, change.subject.clone())];
-        (change.direction, Reverse(highest), first, Reverse(change.severity))
-    });
 }

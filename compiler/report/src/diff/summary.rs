@@ -8,7 +8,7 @@ use polc_syntax::text::{self, quote};
 
 use super::phrase::{self, quoted};
 
-const UNMODELLED: &str = "entries that polc cannot represent";
+const UNMODELLED: &str = "what the tool allows by itself";
 
 /// What a policy is compared with.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,7 +17,7 @@ pub enum Baseline {
     Ceiling,
 }
 
-/// Both sentences read on from "the policy". A user's text stands in them only within double quotes.
+/// Both sentences read on from "the policy", or from "the agent" for a changed answer or entry. A user's text stands in them only within double quotes.
 pub struct Summary {
     /// What the change is listed under.
     pub subject: String,
@@ -33,6 +33,21 @@ pub fn summary(kind: &ChangeKind, baseline: Baseline) -> Summary {
         Baseline::Ceiling => format!("does not {verb}"),
     };
     let (subject, [looser, stricter]) = match kind {
+        ChangeKind::Answer { action, strict, loose } if baseline == Baseline::OtherVersion => {
+            let what = phrase::infinitive(action);
+            let [more, some] = if action.is_partial { [", in more cases", ", in some cases"] } else { [""; 2] };
+            let sentences = match (strict, loose) {
+                (Effect::Ask, _) => {
+                    [format!("can now {what} without asking{more}"), format!("must now ask to {what}{some}")]
+                }
+                (_, Effect::Ask) => [
+                    format!("can now {what} if someone approves{more}"),
+                    format!("can no longer {what}, even with approval{some}"),
+                ],
+                _ => [format!("can now {what}{more}"), format!("can no longer {what}{some}")],
+            };
+            (phrase::subject(action), sentences)
+        }
         ChangeKind::Answer { action, strict, loose } => {
             let what = phrase::action(action);
             let sentences = match (strict, loose) {
@@ -139,9 +154,11 @@ pub fn summary(kind: &ChangeKind, baseline: Baseline) -> Summary {
                 [format!("allows {what}"), format!("denies {what}")],
             )
         }
-        ChangeKind::Entry(Meaning { subject, action, .. }) => (subject.clone(), [action.clone(), no_longer(action)]),
+        ChangeKind::Entry(Meaning { subject, action, .. }) => {
+            (subject.clone(), ["now", "no longer"].map(|adverb| with_adverb(adverb, action)))
+        }
         ChangeKind::EditedEntry(Meaning { subject, action, .. }) => {
-            (subject.clone(), [(); 2].map(|()| format!("changes {subject}, and now {action}")))
+            (subject.clone(), [(); 2].map(|()| format!("{}, as {subject} has changed", with_adverb("now", action))))
         }
         ChangeKind::UnmodelledEntry(entry) => unmodelled(entry, ["adds", "removes"]),
         ChangeKind::UnmodelledEdit(entry) => unmodelled(entry, ["changes"; 2]),
@@ -149,10 +166,10 @@ pub fn summary(kind: &ChangeKind, baseline: Baseline) -> Summary {
     Summary { subject, looser, stricter }
 }
 
-fn no_longer(action: &str) -> String {
+fn with_adverb(adverb: &str, action: &str) -> String {
     match action.split_once(' ') {
-        Some((verb @ ("is" | "can"), rest)) => format!("{verb} no longer {rest}"),
-        _ => format!("no longer {action}"),
+        Some((verb @ ("is" | "can"), rest)) => format!("{verb} {adverb} {rest}"),
+        _ => format!("{adverb} {action}"),
     }
 }
 
