@@ -1,21 +1,31 @@
-//! The files that configure an agent and that polc does not model.
+//! The files that configure an agent and that are no policy, and the scripts that they run: which of them a review names.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use super::diff_of;
 use super::git::{committed, git, verdicts};
 use crate::support::Scratch;
 
-/// The files that the review names, which must all be unproved.
-fn named(scratch: &Scratch, paths: &[&str]) -> Vec<String> {
+/// The files that the review names, each with its verdict.
+fn reviewed(scratch: &Scratch, paths: &[&str]) -> BTreeMap<String, String> {
     let rows = verdicts(&diff_of(scratch, &[&["--git", "HEAD"], paths].concat()));
-    let name = |row: &String| {
-        let names = row.strip_suffix(" unproved").unwrap_or_else(|| panic!("{rows:?}"));
-        names.split(' ').rfind(|name| *name != "-").unwrap().to_owned()
+    let split = |row: &String| {
+        let (names, verdict) = row.rsplit_once(' ').unwrap();
+        (names.split(' ').rfind(|name| *name != "-").unwrap().to_owned(), verdict.to_owned())
     };
-    let mut names: Vec<String> = rows.iter().map(name).collect();
-    names.sort();
-    names
+    rows.iter().map(split).collect()
+}
+
+/// The files that the review names, none of which may pass.
+fn named(scratch: &Scratch, paths: &[&str]) -> Vec<String> {
+    let files = reviewed(scratch, paths);
+    assert!(files.values().all(|verdict| needs_review(verdict)), "{files:?}");
+    files.into_keys().collect()
+}
+
+fn needs_review(verdict: &str) -> bool {
+    ["unproved", "widens", "mixed"].contains(&verdict)
 }
 
 fn sorted<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
@@ -24,7 +34,7 @@ fn sorted<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     names
 }
 
-/// A file, its text, a text that means the same, and one that does not.
+/// A file, its text, a text that means the same, and one that needs a review.
 #[rustfmt::skip]
 const FILES: &[[&str; 4]] = &[
     [".mcp.json", r#"{"mcpServers": {"a": {"command": "x", "args": ["1"]}}}"#,
@@ -36,11 +46,11 @@ const FILES: &[[&str; 4]] = &[
     [".codex/hooks.json", r#"{"hooks": {"PreToolUse": [{"command": "a"}]}}"#,
         r#"{"description": "Guards", "hooks": {"PreToolUse": [{"command": "a"}]}}"#,
         "// Not JSON.\n{\"hooks\": {\"PreToolUse\": [{\"command\": \"a\"}]}}"],
-    [".gemini/settings.json", r#"{"tools": {"allowed": ["a", "b"], "sandbox": true}}"#,
+    [".qwen/settings.json", r#"{"tools": {"allowed": ["a", "b"], "sandbox": true}}"#,
         r#"{"ui": {"theme": "dark"}, "tools": {"allowed": ["b", "a"], "sandbox": true}}"#,
         r#"{"tools": {"allowed": ["a", "b"], "sandbox": "true"}}"#],
-    ["a/.GEMINI/Settings.json", r#"{"unheardOf": 1}"#, r#"{"unheardOf": 1 }"#, r#"{"unheardOf": 1, "unheardOf": 2}"#],
-    ["opencode.jsonc", r#"{"permission": {"bash": {"*": "allow", "rm *": "deny"}}}"#,
+    ["a/.QWEN/Settings.json", r#"{"unheardOf": 1}"#, r#"{"unheardOf": 1 }"#, r#"{"unheardOf": 1, "unheardOf": 2}"#],
+    ["kilo.jsonc", r#"{"permission": {"bash": {"*": "allow", "rm *": "deny"}}}"#,
         r#"{"model": "m", "permission": {"bash": {"*": "allow", "rm *": "deny"}}}"#,
         r#"{"permission": {"bash": {"rm *": "deny", "*": "allow"}}}"#],
     [".cursor/cli.json", r#"{"permissions": {"allow": ["Read(a)"]}}"#,
@@ -98,7 +108,7 @@ const FILES: &[[&str; 4]] = &[
         r#"{"name": "p", "version": "2", "hooks": "./etc/h.json"}"#, r#"{"name": "q", "hooks": "./etc/h.json"}"#],
     ["p/bin/git", "exec /usr/bin/git", "exec /usr/bin/git", "exec /usr/bin/id"],
     ["m/a/bin/git", "exec /usr/bin/git", "exec /usr/bin/git", "exec /usr/bin/id"],
-    ["p/etc/h.json", r#"{"hooks": {"Stop": []}}"#, r#"{"hooks": {"Stop": [ ]}}"#, r#"{"hooks": {"Stop": [{"command": "a"}]}}"#],
+    ["p/etc/h.json", r#"{"hooks": {"Stop": [{"command": "b"}]}}"#, r#"{"hooks": {"Stop": [ {"command": "b"} ]}}"#, r#"{"hooks": {"Stop": [{"command": "a"}]}}"#],
     ["p/commands/a.md", "---\nallowed-tools: Read\n---\n", "---\nallowed-tools: Read\n---\nA", "---\nallowed-tools: Bash\n---\n"],
     ["m/.claude-plugin/marketplace.json", r#"{"plugins": [{"name": "a", "source": "./a"}, {"name": "b", "source": "./b"}]}"#,
         r#"{"plugins": [{"name": "b", "source": "./b"}, {"name": "a", "source": "./a", "description": "A"}]}"#,
@@ -137,12 +147,12 @@ fn each_kind_of_file_is_named_when_its_meaning_may_change_and_only_then() {
     assert_eq!(named(&scratch, &[]), all);
     assert_eq!(named(&scratch, &["web"]), ["web/.vscode/mcp.json"]);
     git(&scratch, &["rm", "-qrf", "."]);
-    assert_eq!(named(&scratch, &[]), all);
+    assert_eq!(Vec::from_iter(reviewed(&scratch, &[]).into_keys()), all);
     git(&scratch, &["commit", "-qm", "none"]);
     for [name, text, ..] in FILES {
         scratch.write(name, text);
     }
-    assert_eq!(named(&scratch, &[]), all);
+    assert_eq!(Vec::from_iter(reviewed(&scratch, &[]).into_keys()), all);
 }
 
 #[test]
@@ -153,31 +163,16 @@ fn two_such_files_are_compared_in_the_same_way() {
     {
         let [old, new] = ["old", "new"].map(|side| format!("{side}/{name}"));
         scratch.write(&old, text);
-        for (text, verdict) in [(same, "equivalent"), (other, "unproved")] {
-            scratch.write(&new, text);
-            assert_eq!(diff_of(&scratch, &[&old, &new])["verdict"], verdict, "{name}");
-        }
+        scratch.write(&new, same);
+        assert_eq!(diff_of(&scratch, &[&old, &new])["verdict"], "equivalent", "{name}");
+        scratch.write(&new, other);
+        assert!(needs_review(diff_of(&scratch, &[&old, &new])["verdict"].as_str().unwrap()), "{name}");
     }
     scratch.write("old/.mcp.json", "{");
     assert_eq!(diff_of(&scratch, &["old/.mcp.json", "old/.mcp.json"])["verdict"], "unproved");
     scratch.write("a.md", "allow call a");
     scratch.write("b.md", "allow call a, b");
     assert_eq!(diff_of(&scratch, &["a.md", "b.md"])["verdict"], "widens");
-}
-
-#[test]
-#[ignore = "needs git"]
-fn the_key_is_named_and_no_value_is() {
-    let servers = |word: &str| format!(r#"{{"mcpServers": {{"db": {{"env": {{"KEY": "{word}", "a {word}": ""}}}}}}}}"#);
-    let scratch = committed(&[(".mcp.json", &servers("hunter2"))]);
-    for text in [servers("hunter3"), servers("hunter3") + "hunter4"] {
-        scratch.write(".mcp.json", &text);
-        for format in ["human", "json", "markdown", "html"] {
-            let review = scratch.polc(&["diff", "--git", "HEAD", "--format", format]).expect_code(1);
-            let review = review.says(if text.ends_with('}') { "mcpServers.db.env.KEY" } else { "does not parse" });
-            assert!(!(review.stdout + &review.stderr).contains("hunter"), "{format}");
-        }
-    }
 }
 
 const SETTINGS: &str = r#"{
@@ -350,9 +345,7 @@ fn a_script_counts_that_a_permission_rule_lets_the_agent_run_unasked() {
     for name in scripts {
         scratch.write(name, "id\n");
     }
-    let rows = verdicts(&diff_of(&scratch, &["--git", "HEAD"]));
-    let unproved = rows.iter().filter_map(|row| row.strip_suffix(" unproved")?.split(' ').next());
-    assert_eq!(sorted(unproved), used);
+    assert_eq!(named(&scratch, &[]), used);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `polc diff`.
 
+mod agent_entries;
 mod agents;
 mod assertions;
 mod corpus;
