@@ -98,10 +98,13 @@ impl Build {
         if options.launcher.is_some() && !self.target.iter().any(|target| CONTAINERS.contains(target)) {
             report::error(&format!("--launcher has no effect, since only {} take it", text::list(CONTAINERS, "and")));
         }
-        if !scoped.warnings.is_empty() {
+        let (unmodelled, warnings): (Vec<_>, Vec<_>) =
+            scoped.warnings.iter().cloned().partition(|warning| warning.code == Code::Unmodelled);
+        report::note(&human::diagnostics(&unmodelled, sources, Stream::Stderr));
+        if !warnings.is_empty() {
             report::note(&format!(
                 "polc: reading this policy gave {}; `polc check` shows them\n",
-                text::count(scoped.warnings.len(), "warning")
+                text::count(warnings.len(), "warning")
             ));
         }
         // A failure to print still exits with 0, since any other code means that the directory is unchanged.

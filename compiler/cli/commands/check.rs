@@ -78,6 +78,8 @@ impl Check {
             if let Some(policy) = &policy {
                 progress::step(&format!("checking {}", sources.file(FileId::ROOT).name));
                 diagnostics = checks::run(policy, &sources, diagnostics, Severity::Warning);
+            } else {
+                diagnostics = checks::unresolved(diagnostics, &sources);
             }
             if diagnostics.iter().any(|diagnostic| diagnostic.is_error() || self.deny_warnings) {
                 code = code.max(FINDINGS);

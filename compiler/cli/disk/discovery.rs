@@ -8,7 +8,7 @@ use polc_syntax::limits;
 use polc_syntax::text::quote;
 
 use super::git::Git;
-use super::policies;
+use super::{lookalikes, policies};
 
 const SETTINGS_DIRECTORIES: [&str; 2] = [".claude", ".codex"];
 
@@ -31,7 +31,7 @@ pub fn policies_in(directory: &str) -> Result<Vec<String>, DiscoveryError> {
     let real = |path: &Path| path.canonicalize().ok();
     let targets: Vec<(&String, PathBuf)> =
         links.iter().filter_map(|link| Some((link, real(Path::new(link))?))).collect();
-    let mut found = Vec::new();
+    let (mut found, top) = (Vec::new(), policies::tidy(Path::new(directory)));
     for name in names {
         // An agent finds the file through the link, and the link's name tells which agent's format the file has.
         let linked = targets.iter().find_map(|(link, target)| {
@@ -40,7 +40,8 @@ pub fn policies_in(directory: &str) -> Result<Vec<String>, DiscoveryError> {
             polc_formats::is_policy(&linked, "").then_some(linked)
         });
         let name = linked.unwrap_or(name);
-        if is_policy(Path::new(&name))? {
+        let path = Path::new(&name);
+        if !lookalikes::is_set_aside(path.strip_prefix(&top).unwrap_or(path)) && is_policy(path)? {
             found.push(name);
         }
     }
@@ -85,8 +86,7 @@ fn has_index(directory: &Path) -> bool {
 /// file that cannot be read counts as a policy, so that the failure is reported.
 pub fn is_policy(path: &Path) -> Result<bool, DiscoveryError> {
     let name = path.to_string_lossy();
-    // An agent loads a file of this name, whatever it holds.
-    let (is_pol, is_agent_file) = (policies::is_pol(path), polc_formats::is_policy(&name, ""));
+    let (is_pol, is_agent_file) = (policies::is_pol(path), lookalikes::has_agents_name(path));
     let Ok(real) = path.canonicalize() else {
         let is_misread = name.contains(char::REPLACEMENT_CHARACTER) && path.symlink_metadata().is_err();
         return if is_misread { Err(DiscoveryError::NameNotUtf8(name.into_owned())) } else { Ok(is_pol) };
@@ -96,11 +96,12 @@ pub fn is_policy(path: &Path) -> Result<bool, DiscoveryError> {
         return if is_hidden { Err(DiscoveryError::LinkToOtherKind(name.into_owned())) } else { Ok(false) };
     }
     let looks_like_one = |bytes: Vec<u8>| {
+        let text = policies::decode(&bytes).unwrap_or_else(|error| error.valid_prefix().into());
+        // Outside `.claude`, only its keys tell whose file this is.
+        let plain_name = name.replace("settings.local.json", "local.json");
         bytes.len() <= limits::FILE_BYTES
-            && polc_formats::is_policy(
-                &name,
-                &policies::decode(&bytes).unwrap_or_else(|error| error.valid_prefix().into()),
-            )
+            && polc_formats::is_policy(&plain_name, &text)
+            && (lookalikes::is_agents_own(path) || !lookalikes::is_template(&name, &text))
     };
     Ok(is_pol || is_agent_file || policies::read_bytes(path).ok().is_none_or(looks_like_one))
 }

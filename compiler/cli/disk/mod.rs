@@ -8,6 +8,7 @@ mod error;
 mod git;
 pub mod in_place;
 pub mod launcher;
+pub mod lookalikes;
 pub mod output;
 pub mod policies;
 pub mod queries;

@@ -16,7 +16,7 @@ use crate::arguments::LoadArgs;
 use crate::disk::checkout::{Checkout, CheckoutError};
 use crate::disk::discovery::{self, DiscoveryError};
 use crate::disk::snapshot::{self, Snapshot};
-use crate::disk::{self, DiskError};
+use crate::disk::{self, DiskError, lookalikes};
 use crate::loading::{self, LoadError, LoadedPolicy};
 
 #[derive(Debug, thiserror::Error)]
@@ -61,7 +61,7 @@ pub fn since(revision: &str, paths: &[String], input: &LoadArgs) -> Result<Chang
     let candidates = agent_files.each_ref().map(AgentFiles::policy_candidates);
     let [old_names, new_names] = [0, 1].map(|side| {
         let mut names = BTreeSet::new();
-        for name in &candidates[side] {
+        for name in candidates[side].iter().filter(|name| !lookalikes::is_set_aside(Path::new(name))) {
             // A file that the old side refuses must not stop the change that mends it.
             let is_policy = discovery::is_policy(Path::new(&format!("{}{name}", tops[side])));
             if is_policy.or_else(|error| if side == 0 { Ok(false) } else { Err(error) })? {

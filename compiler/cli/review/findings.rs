@@ -14,12 +14,16 @@ use polc_syntax::source::{FileId, Sources, Span};
 /// mean nothing across versions: lines move and files are renamed.
 pub fn introduced(old: &ScopedPolicy, new: &ScopedPolicy) -> Vec<LocatedDiagnostic> {
     let findings =
-        |side: &ScopedPolicy| checks::run(&side.policy, &side.sources, side.warnings.clone(), Severity::Warning);
+        |side: &ScopedPolicy| checks::unfolded(&side.policy, &side.sources, side.warnings.clone(), Severity::Warning);
     let key = |finding: &Diagnostic, side: &ScopedPolicy| {
         let name = &side.sources.file(FileId::ROOT).name;
         let mut assertions = side.policy.assertions.iter().filter(|assertion| assertion.origin.span == finding.span);
         let message = if finding.code == Code::WritableConfig {
             finding.message.replace(name.trim_start_matches("./"), "")
+        } else if matches!(finding.code, Code::Ineffective | Code::InlineSecret) {
+            // These messages do not name their entries.
+            let entry = side.sources.file(finding.span.file).text.get(finding.span.range()).unwrap_or_default();
+            format!("{} {}", finding.message, entry.trim_matches(['"', '\'']))
         } else {
             finding.message.clone()
         };
@@ -40,8 +44,7 @@ pub fn introduced(old: &ScopedPolicy, new: &ScopedPolicy) -> Vec<LocatedDiagnost
     let mut is_new = |finding: &Diagnostic| {
         known.get_mut(&key(finding, new)).filter(|count| **count > 0).map(|count| *count -= 1).is_none()
     };
-    let mut introduced: Vec<Diagnostic> =
-        found.into_iter().filter(|finding| finding.code != Code::Unmodelled && is_new(finding)).collect();
+    let mut introduced = checks::fold(found.into_iter().filter(|finding| is_new(finding)).collect(), &new.sources);
     introduced.sort_by_key(|finding| !finding.is_error());
     LocatedDiagnostic::all(&introduced, &new.sources)
 }

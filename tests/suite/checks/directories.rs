@@ -106,3 +106,39 @@ fn a_link_to_nothing_is_reported_and_one_to_another_kind_of_file_is_not_read() {
     std::os::unix::fs::symlink("gone.pol", scratch.path("link.pol")).unwrap();
     scratch.polc(&["check", "."]).expect_code(2).says("link.pol");
 }
+
+const OPENSHELL: &str = "version: 1\nnetwork_policies:\n  a:\n    binaries: [{path: /usr/bin/git}]\n    endpoints:\n";
+
+#[test]
+fn a_template_is_passed_over_and_a_broken_policy_beside_it_is_not() {
+    let scratch = Scratch::with_policy("");
+    for (name, rest) in [
+        ("helm.yaml", "      - {host: a.example, port: {{ .Values.port }}}\n"),
+        ("jinja.yaml", "{% for host in hosts %}\n      - {host: a.example, port: 443}\n{% endfor %}\n"),
+        ("envsubst.yaml", "      - host: a.example\n        port: ${PORT}\n"),
+        ("policy.example.yaml", "      - {host: a.example, port: PORT}\n"),
+    ] {
+        scratch.write(name, format!("{OPENSHELL}{rest}"));
+        scratch.polc(&["check", name]).expect_code(1);
+    }
+    assert_eq!(files_with_findings(&scratch, "."), [""; 0]);
+
+    scratch.write(
+        "broken.yaml",
+        format!("# Not {{{{ a template }}}}\n{OPENSHELL}      - {{host: a.example, port: PORT}}\n"),
+    );
+    scratch.write("native.yaml", "filesystem:\n  read: [\"${workspace}/a\"\n");
+    scratch.write("templates/.claude/settings.json", "{\"permissions\": {{ rules }}}");
+    assert_eq!(files_with_findings(&scratch, "."), ["broken.yaml", "native.yaml", "templates/.claude/settings.json"]);
+}
+
+#[test]
+fn test_data_and_other_programs_settings_count_only_where_an_agent_loads_them() {
+    let (scratch, open) = (Scratch::with_policy(""), r#"{"permissions": {"allow": ["Bash"]}}"#);
+    scratch.write("app/settings.local.json", r#"{"database": "a", "env": 1}"#);
+    for name in ["src/testdata/a.json", "vendor/b/claude.json", "src/testdata/.claude/settings.local.json"] {
+        scratch.write(name, open);
+    }
+    assert_eq!(files_with_findings(&scratch, "."), ["src/testdata/.claude/settings.local.json"]);
+    assert_eq!(files_with_findings(&scratch, "vendor"), ["vendor/b/claude.json"]);
+}

@@ -1,5 +1,6 @@
 //! `polc check` and `polc graph`.
 
+mod agent_settings;
 mod budgets;
 mod corpus;
 mod directories;

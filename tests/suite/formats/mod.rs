@@ -20,6 +20,11 @@ mod soundness;
 mod srt;
 mod traces;
 
+use polc_core::pattern::path::Anchors;
+use polc_formats::layers::File;
+use polc_report::located::LocatedDiagnostic;
+use polc_syntax::diagnostic::Code;
+use polc_syntax::source::{FileId, SourceFile, Sources};
 use serde_json::Value;
 
 use crate::support::Scratch;
@@ -53,9 +58,34 @@ impl Policy {
         self
     }
 
+    /// What `check` reports of each entry, and what the reader cannot represent.
     #[track_caller]
     fn diagnostics(&self) -> Vec<Value> {
-        diagnostics(&self.scratch, self.name)
+        let mut all = each_entry(diagnostics(&self.scratch, self.name));
+        let place = |found: &Value| (found["line"].as_u64(), found["column"].as_u64());
+        for unmodelled in self.unmodelled() {
+            let is_before = |found: &Value| {
+                place(found) < place(&unmodelled)
+                    || place(found) == place(&unmodelled)
+                        && (found["severity"] == "error" || found["code"] == "unmodelled")
+            };
+            all.insert(all.iter().rposition(is_before).map_or(0, |index| index + 1), unmodelled);
+        }
+        all
+    }
+
+    /// The reader's warnings of what it cannot represent, which `build` shows and `check` does not.
+    fn unmodelled(&self) -> Vec<Value> {
+        let path = self.scratch.path(self.name);
+        let Ok(text) = std::fs::read_to_string(&path) else { return Vec::new() };
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let sources = Sources { files: vec![SourceFile::new(self.name.to_owned(), text.clone())] };
+        let file = File { format: polc_formats::detect(&path, &text), path, text, anchors: Anchors::default() };
+        let mut found = polc_formats::translate(&[&file], FileId::ROOT).remove(0).document.diagnostics;
+        found.retain(|diagnostic| diagnostic.code == Code::Unmodelled);
+        found.sort();
+        found.dedup();
+        LocatedDiagnostic::all(&found, &sources).iter().map(|it| serde_json::to_value(it).unwrap()).collect()
     }
 
     /// All the diagnostics in order, each given as `LINE code words`, or with `LINE:COLUMN`.
@@ -87,6 +117,23 @@ fn diagnostics(scratch: &Scratch, file: &str) -> Vec<Value> {
     let diagnostics = outcome.json()["diagnostics"].as_array().unwrap().clone();
     outcome.expect_code(diagnostics.iter().any(|diagnostic| diagnostic["severity"] == "error").into());
     diagnostics
+}
+
+/// The findings, with a copy for each entry that is folded into one.
+fn each_entry(findings: Vec<Value>) -> Vec<Value> {
+    let mut all = Vec::new();
+    for finding in &findings {
+        all.push(finding.clone());
+        for like in finding["related"].as_array().unwrap().iter().filter(|it| it["message"] == "the same here") {
+            let mut copy = finding.clone();
+            (copy["line"], copy["column"]) = (like["line"].clone(), like["column"].clone());
+            all.push(copy);
+        }
+    }
+    if all.len() > findings.len() {
+        all.sort_by_key(|finding| (finding["line"].as_u64(), finding["column"].as_u64()));
+    }
+    all
 }
 
 /// An OpenShell preset whose one policy lets any program use these endpoints, which stand one a line from line 6 on.

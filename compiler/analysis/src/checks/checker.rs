@@ -7,12 +7,14 @@ use std::rc::Rc;
 
 use polc_core::policy::{Block, Condition, Effect, Pattern, Policy, Rule, Verb};
 use polc_core::region::OverBudget;
+use polc_formats::Format;
 use polc_solver::{Formula, Model, Part, SearchResult, Source, View, Witness};
 use polc_syntax::diagnostic::Code;
 use polc_syntax::source::{Authorship, FileId, Origin, Sources, Span};
 
 use super::facts::Unproved;
 use super::finding::{Finding, Role};
+use super::granted_commands::Hazard;
 use super::waivers::Waivers;
 use crate::graph::Graph;
 use crate::graph::reachability::Reachability;
@@ -30,6 +32,10 @@ pub(crate) struct Checker<'a> {
     graph: OnceCell<Graph<'a>>,
     reachability: OnceCell<Option<Reachability<'a>>>,
     pub protected: OnceCell<Option<Policy>>,
+    pub hazards: OnceCell<Vec<Hazard<'a>>>,
+    /// The first restriction on commands in each block.
+    pub run_restrictions: OnceCell<Vec<RulePattern<'a>>>,
+    formats: OnceCell<Vec<Option<Format>>>,
     findings: RefCell<Vec<Finding>>,
     /// How many copies each rule has, by its span and text: its file may be imported into several blocks.
     copies: HashMap<(Span, &'a str), usize>,
@@ -52,6 +58,9 @@ impl<'a> Checker<'a> {
             graph: OnceCell::new(),
             reachability: OnceCell::new(),
             protected: OnceCell::new(),
+            hazards: OnceCell::new(),
+            run_restrictions: OnceCell::new(),
+            formats: OnceCell::new(),
             findings: RefCell::default(),
             copies,
         }
@@ -63,12 +72,33 @@ impl<'a> Checker<'a> {
     }
 
     pub fn finish(self) -> Vec<Finding> {
-        let mut findings = self.findings.into_inner();
-        // A grant that is needless for a more serious reason has that finding only.
-        let is_more_serious = |finding: &&Finding| matches!(finding.code(), Code::ApprovalBypass | Code::Ineffective);
-        let superseded: HashSet<Span> = findings.iter().filter(is_more_serious).map(|finding| finding.span).collect();
-        findings.retain(|finding| finding.code() != Code::Redundant || !superseded.contains(&finding.span));
+        let mut findings = self.findings.take();
+        let found: HashSet<(Span, Code)> = findings.iter().map(|finding| (finding.span, finding.code())).collect();
+        // An entry that is at fault for a more serious reason has that finding only.
+        findings.retain(|finding| {
+            let (span, code) = (finding.span, finding.code());
+            let more_serious: &[Code] = match code {
+                Code::Redundant => &[Code::ApprovalBypass, Code::Ineffective],
+                Code::DangerousPrivilege | Code::InternalNetwork | Code::UnrestrictedShell => {
+                    &[Code::SkippedPermissions]
+                }
+                Code::ReadableSecret | Code::WritableConfig if self.format_of(span.file).is_some() => {
+                    &[Code::SkippedPermissions, Code::DangerousPrivilege]
+                }
+                _ => &[],
+            };
+            !more_serious.iter().any(|other| found.contains(&(span, *other)))
+        });
         findings
+    }
+
+    /// The format of a statement's file, if that is another tool's.
+    pub(crate) fn tool_format(&self, origin: &Origin) -> Option<Format> {
+        self.format_of(origin.span.file)
+    }
+
+    fn format_of(&self, file: FileId) -> Option<Format> {
+        self.formats.get_or_init(|| self.sources.files.iter().map(polc_formats::tool_format).collect())[file.index()]
     }
 
     pub(crate) fn finding_count(&self) -> usize {

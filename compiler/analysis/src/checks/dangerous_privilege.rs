@@ -5,6 +5,8 @@ use polc_core::pattern::{Language, path};
 use polc_core::policy::{Effect, Setting, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Region};
+use polc_formats::Format;
+use polc_formats::commands::Power;
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
 
@@ -19,7 +21,11 @@ const CAPABILITIES: &[&str] = &[
     "DAC_OVERRIDE", "BPF", "PERFMON", "MAC_ADMIN", "MAC_OVERRIDE", "SETFCAP", "MKNOD", "SETUID",
 ];
 
+/// The default profiles of Docker and Podman allow these, and leave them to the kernel's own checks.
+const USUAL_IN_PROFILES: &[&str] = &["chroot", "process_vm_readv", "process_vm_writev", "ptrace"];
+
 pub fn run(checker: &Checker) {
+    checker.report_hazards(Power::Elevate, DangerousPrivilege::Elevator);
     for entry in checker.policy.sandbox.iter().filter(|entry| checker.is_own(&entry.origin)) {
         if matches!(&entry.setting, Setting::User(user) if user.is_root()) {
             let finding = Finding::new(entry.origin.span, DangerousPrivilege::Root);
@@ -34,10 +40,14 @@ pub fn run(checker: &Checker) {
     // `clone3` is denied because a filter cannot see its flags. `narrow-deny` reports that case.
     let syscalls: Vec<_> =
         syscalls.filter(|syscall| syscall.name != "clone3").map(|syscall| (syscall.name, syscall.index)).collect();
+    let unusual: Vec<_> = syscalls.iter().copied().filter(|(name, _)| !USUAL_IN_PROFILES.contains(name)).collect();
     let capabilities: Vec<_> =
         CAPABILITIES.iter().filter_map(|name| Some((*name, linux::capability(name)? as u128))).collect();
     for grant in checker.grants() {
         match grant.rule.selector.verbs[0] {
+            Verb::Syscall if checker.tool_format(&grant.rule.origin) == Some(Format::Seccomp) => {
+                report_members(checker, grant, Field::Syscall, &unusual, DangerousPrivilege::Syscalls)
+            }
             Verb::Syscall => report_members(checker, grant, Field::Syscall, &syscalls, DangerousPrivilege::Syscalls),
             Verb::Capability => {
                 report_members(checker, grant, Field::Capability, &capabilities, DangerousPrivilege::Capabilities)

@@ -3,6 +3,7 @@
 use polc_core::policy::{Effect, Pattern, Promise, Scope, ToolId, Verb};
 use polc_core::request::Request;
 use polc_monitor::Unbounded;
+use polc_syntax::source::Span;
 
 use crate::diff::ChangeKind;
 
@@ -96,8 +97,42 @@ pub enum BudgetOverrun {
     },
 }
 
+pub struct BypassedDeny {
+    pub denied: Denied,
+    pub pattern: String,
+    /// The pattern of the commands that walk around it.
+    pub grant: String,
+    pub grant_span: Span,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Denied {
+    Files,
+    Network,
+    Commands,
+}
+
+/// A grant of commands that no sandbox confines.
+pub struct GrantedCommand {
+    pub pattern: String,
+    /// The words of a command that shows what it gives.
+    pub example: Vec<String>,
+}
+
+pub struct Downloader(pub GrantedCommand);
+
+pub struct UnrestrictedShell(pub GrantedCommand);
+
+/// What a setting turns off.
+pub enum SkippedPermissions {
+    Prompts,
+    Sandbox,
+}
+
 pub enum DangerousPrivilege {
     Root,
+    /// `sudo` and its like.
+    Elevator(GrantedCommand),
     Syscalls(Vec<&'static str>),
     Capabilities(Vec<&'static str>),
     EngineSockets(Vec<String>),
@@ -144,8 +179,9 @@ pub enum InternalAddresses {
     Private,
 }
 
-pub struct Interpreter {
-    pub pattern: String,
+pub enum Interpreter {
+    EscapesRestriction { pattern: String },
+    Unconfined(GrantedCommand),
 }
 
 pub struct NarrowDeny {

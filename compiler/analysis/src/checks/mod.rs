@@ -3,6 +3,7 @@
 mod approval_bypass;
 mod assertion_failed;
 mod budget_overrun;
+mod bypassed_deny;
 mod checker;
 mod dangerous_privilege;
 mod dead_allow;
@@ -11,6 +12,7 @@ mod exec_without_read;
 pub mod facts;
 mod finding;
 mod flows;
+mod granted_commands;
 mod internal_network;
 mod interpreter;
 mod narrow_deny;
@@ -20,6 +22,7 @@ mod protected;
 mod readable_secret;
 mod redundant;
 mod repeated_item;
+mod skipped_permissions;
 mod test_failed;
 mod trifecta;
 mod unbounded_rule;
@@ -33,6 +36,7 @@ mod writable_config;
 mod writable_program;
 
 use polc_core::policy::Policy;
+use polc_formats::commands::Power;
 use polc_solver::Model;
 use polc_syntax::diagnostic::{Code, Diagnostic, Severity};
 use polc_syntax::source::Sources;
@@ -44,8 +48,9 @@ pub(crate) use self::protected::protecting_policy;
 
 type Check = (Code, fn(&Checker));
 
-/// `unused` comes last, since it reports the waivers that no other check needed. Two codes have no entry: the readers
-/// report `ineffective`, and each check reports as `unproved` what it cannot decide.
+/// `unused` comes last, since it reports the waivers that no other check needed. Some codes have no entry: the
+/// readers report `ineffective`, each check reports as `unproved` what it cannot decide, and `polc-report` looks at the
+/// programs and secrets in an agent's settings.
 const CHECKS: &[Check] = &[
     (Code::DeadAllow, dead_allow::run),
     (Code::DeadAsk, dead_ask::run),
@@ -62,6 +67,10 @@ const CHECKS: &[Check] = &[
     (Code::WritableProgram, writable_program::run),
     (Code::InternalNetwork, internal_network::run),
     (Code::Interpreter, interpreter::run),
+    (Code::UnrestrictedShell, |checker| checker.report_hazards(Power::Unrestricted, facts::UnrestrictedShell)),
+    (Code::Downloader, |checker| checker.report_hazards(Power::Download, facts::Downloader)),
+    (Code::SkippedPermissions, skipped_permissions::run),
+    (Code::BypassedDeny, bypassed_deny::run),
     (Code::NarrowDeny, narrow_deny::run),
     (Code::UnguardedLookup, unguarded_lookup::run),
     (Code::DangerousPrivilege, dangerous_privilege::run),

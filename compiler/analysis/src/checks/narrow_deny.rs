@@ -81,8 +81,10 @@ fn report(checker: &Checker, item: RulePattern, (kind, missed): (PatternKind, Mi
         verb == Verb::Syscall
             || model.is_possible(&Formula::of(&part.target.region().and(&item.pattern.region())), None) != Ok(false)
     };
-    let requests =
-        Formula::all([model.block(item.rule.block), meant, applies, view.granting(is_broad).at_most(looser)]);
+    // What another tool only asks about by default is not granted by anyone.
+    let is_stated = |part: &polc_solver::Part| !part.needs_approval || part.origin.authorship != Authorship::Implied;
+    let granted = view.granting(|part| is_stated(part) && is_broad(part)).at_most(looser);
+    let requests = Formula::all([model.block(item.rule.block), meant, applies, granted]);
     checker.report_requests(Code::NarrowDeny, item, (verb, &requests, looser), |left| {
         let finding = Finding::new(item.span(), NarrowDeny { pattern: item.written(), missed });
         let grants = view.parts.iter().filter(|part| part.effect == Effect::Allow);

@@ -86,8 +86,11 @@ impl Names {
             for restricted in forms(&name).into_iter().filter_map(|form| by_form.get(&(family(verb), form))).flatten() {
                 let known = names.entry((family(verb), restricted.clone())).or_default();
                 known.is_known |= *restricted == name;
-                // Numbered names are no typos for one another.
-                let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
+                // Numbered names are no typos for one another, and nor are short options.
+                let letters = |name: &str| {
+                    let words = name.split(' ').filter(|word| word.len() > 3 || !word.starts_with('-'));
+                    words.collect::<Vec<_>>().join(" ").replace(|c: char| c.is_ascii_digit(), "")
+                };
                 if known.meant.is_none()
                     && letters(restricted) != letters(&name)
                     && text::is_one_typo(restricted, &name)

@@ -6,6 +6,7 @@ use polc_core::document::Location;
 use polc_core::pattern::path::{self, PathGlob};
 use polc_core::policy::{Effect, Pattern, PatternKind, Policy, Rule, Verb};
 use polc_core::region::{Field, Point, Region};
+use polc_formats::Format;
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
 
@@ -65,7 +66,7 @@ impl Checker<'_> {
     ) {
         let mut by_grant: BTreeMap<_, (RulePattern, Vec<&Pattern>)> = BTreeMap::new();
         for path in paths {
-            for grant in self.grants_near(verb, path) {
+            for grant in self.grants_near(verb, path).into_iter().filter(|grant| !self.is_usual(*grant, verb, path)) {
                 let index = grant.rule.selector.patterns.iter().position(|pattern| pattern.id() == grant.pattern.id());
                 by_grant.entry((grant.rule_id, index)).or_insert((grant, Vec::new())).1.push(path);
             }
@@ -95,6 +96,16 @@ impl Checker<'_> {
                 )
             });
         }
+    }
+
+    /// Whether a grant in another tool's file only does what agents do by default: they work in the workspace, as a user who
+    /// cannot read the secrets in `/etc`, and Codex reads every file.
+    fn is_usual(&self, grant: RulePattern, verb: Verb, path: &Pattern) -> bool {
+        let Some(format) = self.tool_format(&grant.rule.origin).filter(|_| verb.is_file()) else { return false };
+        let is_within = |directory: &str| path.paths().iter().all(|glob| path::is_within(glob.base(), directory));
+        let anchors = &self.policy.anchors;
+        is_within(&anchors.workspace) && anchors.workspace != anchors.home
+            || verb == Verb::Read && (format == Format::Codex || is_within("/etc"))
     }
 
     /// Whether a path is in `/etc` and the sandbox's user is not root, so that file modes keep its secrets closed.

@@ -21,7 +21,9 @@ pub fn run(checker: &Checker) {
 
 /// Returns the redundant patterns. Each is judged without those found before it, so that all can be removed together.
 fn report_grants(checker: &Checker, votes: &mut Votes<Redundant>) -> HashSet<PatternId> {
-    let mut grants: Vec<RulePattern> = checker.grants().rev().collect();
+    // In another tool's file a repeated entry is harmless, and may matter once the tool's defaults change.
+    let is_wanted = |grant: &RulePattern| checker.tool_format(&grant.rule.origin).is_none();
+    let mut grants: Vec<RulePattern> = checker.grants().rev().filter(is_wanted).collect();
     // The line to remove is the policy's own, rather than one that other policies import too.
     grants.sort_by_key(|grant| grant.rule.origin.span.file != FileId::ROOT);
     let mut removed = HashSet::new();
@@ -31,7 +33,10 @@ fn report_grants(checker: &Checker, votes: &mut Votes<Redundant>) -> HashSet<Pat
             continue;
         }
         let views = |verb| {
-            let before = checker.model.view_of(verb, grant.pattern).without(|part| removed.contains(&part.target.id()));
+            let is_default =
+                |part: &Part| part.effect == Effect::Allow && part.origin.authorship == Authorship::Implied;
+            let before = checker.model.view_of(verb, grant.pattern);
+            let before = before.without(|part| is_default(part) || removed.contains(&part.target.id()));
             // A grant with another approver gives another answer, and so cannot stand in for this grant.
             let is_alike =
                 |part: &Part| part.rule(checker.policy).is_some_and(|rule| rule.approver == grant.rule.approver);
@@ -45,7 +50,7 @@ fn report_grants(checker: &Checker, votes: &mut Votes<Redundant>) -> HashSet<Pat
             let part = checker.part(grant, verb);
             changes_nothing(checker, grant, &part.holds.or(&part.fails), &before, &after)
         };
-        if !grant.concerned().all(is_needless) || is_customary(grant) {
+        if !grant.concerned().all(is_needless) {
             continue;
         }
         let Some((facts, finding)) = finding_on_grant(checker, grant, &views(grant.rule.selector.verbs[0]).1) else {
@@ -85,12 +90,6 @@ fn changes_nothing(checker: &Checker, item: RulePattern, within: &Formula, befor
         let (before, after) = (before.at_most(effect), after.at_most(effect));
         before == after || checker.is_impossible(item, &within.and(&before.without(&after).or(&after.without(&before))))
     })
-}
-
-/// OpenShell's `GET` includes `HEAD`, but its own presets list both.
-fn is_customary(grant: RulePattern) -> bool {
-    let methods = grant.pattern.endpoint().and_then(|endpoint| endpoint.methods.as_deref());
-    grant.rule.origin.authorship == Authorship::Translated && methods.is_some_and(|methods| methods == ["HEAD"])
 }
 
 /// The finding on a grant that changes no answer. `None` if another check reports the reason.

@@ -51,9 +51,11 @@ pub fn read<'n>(settings: &mut Settings<'n, '_>) -> Vec<Rule<'n>> {
     for effect in Effect::ALL.iter().copied() {
         let list = format!("permissions.{effect}");
         let items = settings.items(&list);
+        let listed: BTreeSet<&str> = items.iter().filter_map(|at| at.text()).collect();
         for at in managed_only(settings, "allowManagedPermissionRulesOnly", &list, items) {
             let written = settings.reader(at).text(at.node);
-            let subject = written.and_then(|written| Entry { at, effect, written }.subject(settings));
+            let has_counterpart = written.and_then(counterpart).is_some_and(|rule| listed.contains(&*rule));
+            let subject = written.and_then(|written| Entry { at, effect, written, has_counterpart }.subject(settings));
             let for_commands = subject.as_ref().and_then(|subject| for_commands(settings, at, subject));
             rules.extend(subject.map(|subject| Rule { at, effect, subject, for_commands }));
         }
@@ -91,6 +93,14 @@ struct Entry<'n> {
     at: Located<'n>,
     effect: Effect,
     written: &'n str,
+    /// Whether its list also has its [`counterpart`].
+    has_counterpart: bool,
+}
+
+/// The rule that does what a rule on the path of another tool is meant to.
+fn counterpart(rule: &str) -> Option<String> {
+    let (tool, rest) = rule.split_once('(')?;
+    Some(format!("{}({rest}", if tool == "Glob" { "Read" } else { "Edit" }))
 }
 
 impl<'n> Entry<'n> {
@@ -130,6 +140,10 @@ impl<'n> Entry<'n> {
             ("Write" | "MultiEdit" | "NotebookEdit" | "Glob", _) => {
                 let instead = if tool == "Glob" { "Read" } else { "Edit" };
                 let help = format!("write {}", quote(&format!("{instead}({})", text::shorten(specifier, 120))));
+                // Earlier releases needed both rules.
+                if self.effect == Effect::Allow || self.has_counterpart {
+                    return self.compared(settings);
+                }
                 self.ignored(settings, &format!("paths are only held against `{instead}` rules"), &help)
             }
             ("WebFetch", _) => self.domain(settings, specifier),
@@ -152,6 +166,8 @@ impl<'n> Entry<'n> {
             let help = "a server's tool is `mcp__SERVER__TOOL`, and a command is `Bash(COMMAND)`";
             match text::nearest(name, built_in_tools()) {
                 Some(meant) => settings.reader(self.at).misspelt(self.at.key, message, meant),
+                // Earlier releases had other tools, and to allow one that is gone does no harm.
+                None if self.effect == Effect::Allow => {}
                 None => settings.ineffective(self.at, message, help),
             }
         }
@@ -186,6 +202,8 @@ impl<'n> Entry<'n> {
             Command::Pattern(_) | Command::Unrepresented => {
                 reader.warn_of_unmodelled(self.at.node, self.loss(), &self.described());
             }
+            // Such a grant still matches its own text, and anything else asks.
+            Command::Padded | Command::Compound if self.effect == Effect::Allow => {}
             Command::Padded => {
                 let message =
                     "Claude Code takes the extra space in this rule for text, so the usual command does not match";
@@ -295,8 +313,13 @@ impl<'n> Entry<'n> {
     }
 
     fn ignored<T>(self, settings: &mut Settings, why: &str, help: &str) -> Option<T> {
-        let list = format!("permissions.{}", self.effect);
         settings.ineffective(self.at, format!("Claude Code ignores this rule: {why}"), help);
+        self.compared(settings)
+    }
+
+    /// Leaves an entry that Claude Code ignores to a diff.
+    fn compared<T>(self, settings: &mut Settings) -> Option<T> {
+        let list = format!("permissions.{}", self.effect);
         settings
             .reader(self.at)
             .with_meaning(self.meaning(), |reader| as_written::compare(reader, &list, self.at.node));

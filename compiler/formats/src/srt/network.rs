@@ -46,8 +46,7 @@ pub(crate) fn translate_process(settings: &mut Settings, at: Located, network: &
     // srt's filter is only there to close Unix sockets, which `socket` stands for.
     settings.imply(at, allow(any_request(Verb::Syscall)));
     for socket in settings.items(&format!("{network}.allowUnixSockets")) {
-        let help = "Linux cannot tell sockets apart by their paths; `allowAllUnixSockets` opens them all";
-        settings.ineffective(socket, "on Linux the sandbox ignores this entry; only macOS opens the socket", help);
+        // Only macOS opens a socket by its path.
         if let Some(path) = socket.text().and_then(|_| paths::entry(settings, socket, ".")) {
             settings.translate(socket, allow(select(&[Verb::Socket], [path])));
         }

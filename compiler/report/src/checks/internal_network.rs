@@ -1,6 +1,7 @@
 //! The page and the messages of `internal-network`.
 
 use polc_analysis::checks::facts::{InternalAddresses, InternalNetwork};
+use polc_formats::Format;
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::quote;
 
@@ -29,8 +30,18 @@ pub fn describe(facts: &InternalNetwork, context: Context) -> Diagnostic {
                 InternalAddresses::LinkLocal => "link-local addresses",
                 InternalAddresses::Private => "private addresses",
             };
-            let help = "name the hosts that are needed, or add an `except` for the private ranges and import \"std/protect/metadata\"";
-            context.diagnostic(format!("{} also reaches {what}", quoted(pattern))).help(help)
+            let help = match context.format() {
+                None => {
+                    "name the hosts that are needed, or add an `except` for the private ranges and import \"std/protect/metadata\""
+                }
+                Some(Format::ClaudeCode) => "name the hosts that are needed, as in \"WebFetch(domain:docs.example)\"",
+                Some(_) => "name the hosts that are needed",
+            };
+            let message = match context.format().is_some() && pattern.contains("**:") {
+                true => format!("this allows requests to every host, and so to {what}"),
+                false => format!("{} also reaches {what}", context.entry(pattern)),
+            };
+            context.diagnostic(message).help(help)
         }
         InternalNetwork::PublicSuffix { suffix } => context
             .diagnostic(format!("{} is a public suffix, so strangers own names beneath it", quote(suffix)))

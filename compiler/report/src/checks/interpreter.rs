@@ -1,17 +1,21 @@
 //! The page and the messages of `interpreter`.
 
 use polc_analysis::checks::facts::Interpreter;
+use polc_formats::Format;
 use polc_syntax::diagnostic::{Code, Diagnostic};
 
 use super::context::Context;
 use super::page::Page;
-use super::phrase::quoted;
+use super::phrase::{quoted, quoted_entry};
 
 pub(crate) const PAGE: Page = Page {
     code: Code::Interpreter,
-    finds: "a `run` restriction that a granted shell, interpreter or wrapper walks around",
-    about: "A restriction sees through `sh -c`, but not into a script or into Python. If a grant lets the agent choose the code \
-that such a program runs, the agent can start any command from there. A grant of one fixed script or module is not reported.
+    finds: "a shell, interpreter or wrapper that may run any code with no prompt",
+    about: "If a grant lets the agent choose the code that `bash`, `python3`, `node`, `npx`, `xargs` or the like runs, the agent \
+can start any command from there. A grant of one fixed script or module is not reported.
+
+It is reported where [no sandbox confines it](unrestricted-shell.md). In a `.pol` file it is also reported beside a `run` \
+restriction, which sees through `sh -c`, but not into a script or into Python.
 
 Narrow the grant or put an `ask` on it. If the sandbox confines the program well enough, waive the finding and say so.",
     examples: [
@@ -23,9 +27,36 @@ ask run "git push **""#,
 };
 
 pub fn describe(facts: &Interpreter, context: Context) -> Diagnostic {
-    let pattern = quoted(&facts.pattern);
-    let waiver = format!("waive interpreter run {pattern} because \"…\"");
-    context
-        .diagnostic(format!("{pattern} can run any code, and so any command"))
-        .help(format!("grant fixed scripts only, add an `ask`, or rely on the sandbox: {waiver}"))
+    match facts {
+        Interpreter::EscapesRestriction { pattern } => {
+            let pattern = quoted(pattern);
+            let waiver = format!("waive interpreter run {pattern} because \"…\"");
+            context
+                .diagnostic(format!("{pattern} can run any code, and so any command"))
+                .help(format!("grant fixed scripts only, add an `ask`, or rely on the sandbox: {waiver}"))
+        }
+        Interpreter::Unconfined(granted) => {
+            let command = narrower(&granted.example);
+            let narrower = match context.format() {
+                None => quoted_entry(&format!("{command} **")),
+                Some(Format::ClaudeCode) => quoted_entry(&format!("Bash({command}:*)")),
+                Some(_) => quoted_entry(&command),
+            };
+            context
+                .diagnostic(format!("{} lets the agent run any code without a prompt", context.entry(&granted.pattern)))
+                .help(format!("name what it may run, as in {narrower}, or {}", context.ask_instead()))
+        }
+    }
+}
+
+/// The start of an example, with a placeholder for the code that it runs.
+fn narrower(example: &[String]) -> String {
+    let what = match example.last().map(String::as_str) {
+        Some("any-package") => "PACKAGE",
+        Some("any-program") => "COMMAND",
+        Some("any-image") => "IMAGE",
+        _ => "SCRIPT",
+    };
+    let is_fixed = |word: &&str| !word.starts_with('-') && !word.contains("any-") && *word != "ANY_CODE";
+    example.iter().map(String::as_str).take_while(is_fixed).chain([what]).collect::<Vec<_>>().join(" ")
 }

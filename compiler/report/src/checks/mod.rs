@@ -3,11 +3,14 @@
 mod approval_bypass;
 mod assertion_failed;
 mod budget_overrun;
+mod bypassed_deny;
 mod context;
 mod dangerous_privilege;
 mod dead_allow;
 mod dead_ask;
+mod downloader;
 mod exec_without_read;
+mod folding;
 mod ineffective;
 mod inline_secret;
 mod internal_network;
@@ -20,6 +23,7 @@ mod piped_download;
 mod readable_secret;
 mod redundant;
 mod repeated_item;
+mod skipped_permissions;
 mod test_failed;
 mod trifecta;
 mod unbounded_rule;
@@ -28,6 +32,7 @@ mod unguarded_lookup;
 mod unpinned_server;
 mod unproved;
 mod unreachable_tool;
+mod unrestricted_shell;
 mod unsatisfiable;
 mod unused;
 mod writable_config;
@@ -37,10 +42,11 @@ use std::collections::HashSet;
 
 use polc_analysis::checks::{self, Finding, FindingKind};
 use polc_core::policy::{Meaning, Policy, Unmodelled};
-use polc_syntax::diagnostic::{Diagnostic, Severity};
+use polc_syntax::diagnostic::{Code, Diagnostic, Severity};
 use polc_syntax::source::Sources;
 
 use self::context::Context;
+pub use self::folding::fold;
 pub use self::page::Page;
 pub(crate) use self::phrase::quoted;
 use crate::witness;
@@ -63,6 +69,10 @@ pub const PAGES: &[Page] = &[
     writable_program::PAGE,
     internal_network::PAGE,
     interpreter::PAGE,
+    unrestricted_shell::PAGE,
+    downloader::PAGE,
+    skipped_permissions::PAGE,
+    bypassed_deny::PAGE,
     piped_download::PAGE,
     unpinned_server::PAGE,
     inline_secret::PAGE,
@@ -80,11 +90,29 @@ pub const PAGES: &[Page] = &[
 
 /// Runs every check of severity `least` or higher. `warnings` are those of the resolver and the readers, which waivers
 /// also apply to.
-pub fn run(policy: &Policy, sources: &Sources, mut warnings: Vec<Diagnostic>, least: Severity) -> Vec<Diagnostic> {
+pub fn run(policy: &Policy, sources: &Sources, warnings: Vec<Diagnostic>, least: Severity) -> Vec<Diagnostic> {
+    fold(unfolded(policy, sources, warnings, least), sources)
+}
+
+/// Like [`run`], with a finding for each entry. A caller that wants only some of them picks those, and then calls [`fold`].
+pub fn unfolded(policy: &Policy, sources: &Sources, mut warnings: Vec<Diagnostic>, least: Severity) -> Vec<Diagnostic> {
     if least == Severity::Warning {
         warnings.extend(entries(&policy.unmodelled, sources));
     }
-    diagnostics(&checks::run(policy, sources, warnings, least), policy, sources)
+    let mut found = diagnostics(&checks::run(policy, sources, warnings, least), policy, sources);
+    found.retain(is_finding);
+    found
+}
+
+/// What there is to report of files that do not resolve, from the diagnostics of the resolver and the readers.
+pub fn unresolved(mut diagnostics: Vec<Diagnostic>, sources: &Sources) -> Vec<Diagnostic> {
+    diagnostics.retain(is_finding);
+    fold(diagnostics, sources)
+}
+
+/// That polc cannot model an entry is no fault of the entry. It matters to what polc builds from it.
+fn is_finding(diagnostic: &Diagnostic) -> bool {
+    diagnostic.code != Code::Unmodelled
 }
 
 /// The findings on the programs that an agent starts by itself, and on the secrets in the text of its settings.
@@ -110,7 +138,9 @@ pub fn assertions(policy: &Policy, sources: &Sources) -> Vec<Diagnostic> {
 
 /// Words findings, in the order of their spans. Findings that would read the same at one span are shown once.
 pub fn diagnostics(findings: &[Finding], policy: &Policy, sources: &Sources) -> Vec<Diagnostic> {
-    let mut all: Vec<_> = findings.iter().map(|finding| describe(Context { finding, policy, sources })).collect();
+    let formats: &Vec<_> = &sources.files.iter().map(polc_formats::tool_format).collect();
+    let mut all: Vec<_> =
+        findings.iter().map(|finding| describe(Context { finding, policy, sources, formats })).collect();
     all.sort();
     all.dedup_by(|one, other| (one.span, one.code, &one.message) == (other.span, other.code, &other.message));
     all
@@ -122,9 +152,11 @@ fn describe(context: Context) -> Diagnostic {
         FindingKind::ApprovalBypass(facts) => approval_bypass::describe(facts, context),
         FindingKind::AssertionFailed(facts) => assertion_failed::describe(facts, context),
         FindingKind::BudgetOverrun(facts) => budget_overrun::describe(facts, context),
+        FindingKind::BypassedDeny(facts) => bypassed_deny::describe(facts, context),
         FindingKind::DangerousPrivilege(facts) => dangerous_privilege::describe(facts, context),
         FindingKind::DeadAllow(facts) => dead_allow::describe(facts, context),
         FindingKind::DeadAsk(facts) => dead_ask::describe(facts, context),
+        FindingKind::Downloader(facts) => downloader::describe(facts, context),
         FindingKind::ExecWithoutRead(facts) => exec_without_read::describe(facts, context),
         FindingKind::InternalNetwork(facts) => internal_network::describe(facts, context),
         FindingKind::Interpreter(facts) => interpreter::describe(facts, context),
@@ -133,12 +165,14 @@ fn describe(context: Context) -> Diagnostic {
         FindingKind::ReadableSecret(facts) => readable_secret::describe(facts, context),
         FindingKind::Redundant(facts) => redundant::describe(facts, context),
         FindingKind::RepeatedItem(facts) => repeated_item::describe(facts, context),
+        FindingKind::SkippedPermissions(facts) => skipped_permissions::describe(facts, context),
         FindingKind::Trifecta(facts) => trifecta::describe(facts, context),
         FindingKind::UnboundedRule(facts) => unbounded_rule::describe(facts, context),
         FindingKind::UnguardedIrreversible(facts) => unguarded_irreversible::describe(facts, context),
         FindingKind::UnguardedLookup(facts) => unguarded_lookup::describe(facts, context),
         FindingKind::Unproved(facts) => unproved::describe(facts, context),
         FindingKind::UnreachableTool(facts) => unreachable_tool::describe(facts, context),
+        FindingKind::UnrestrictedShell(facts) => unrestricted_shell::describe(facts, context),
         FindingKind::Unsatisfiable(facts) => unsatisfiable::describe(facts, context),
         FindingKind::Unused(facts) => unused::describe(facts, context),
         FindingKind::WritableConfig(facts) => writable_config::describe(facts, context),

@@ -1,12 +1,12 @@
 //! The page and the messages of `narrow-deny`.
 
 use polc_analysis::checks::facts::{Missed, NarrowDeny};
+use polc_formats::Format;
 use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::text::{self, quote};
 
 use super::context::Context;
 use super::page::Page;
-use super::phrase::quoted;
 
 pub(crate) const PAGE: Page = Page {
     code: Code::NarrowDeny,
@@ -39,6 +39,10 @@ pub fn describe(facts: &NarrowDeny, context: Context) -> Diagnostic {
             let better: Vec<String> = better.iter().map(|pattern| quote(pattern)).collect();
             format!("options can stand anywhere and in any order; write {}", text::shorten(&better.join(", "), 600))
         }
+        Missed::FurtherWords(better) if context.format() == Some(Format::ClaudeCode) => {
+            let rule = format!("Bash({})", better.trim_start_matches('^').replace("* **", "*").replace("**", "*"));
+            instead("this rule matches no further words", &rule)
+        }
         Missed::FurtherWords(better) => instead("a pattern matches all of a command's words", better),
         Missed::Subdirectories(better) => {
             instead("this is in the workspace itself, and in no directory beneath", better)
@@ -47,5 +51,5 @@ pub fn describe(facts: &NarrowDeny, context: Context) -> Diagnostic {
         Missed::DeeperUrlPaths(better) => instead("`*` is one part of a path", better),
         Missed::SiblingSyscalls(others) => format!("restrict {} too", text::list(others, "and")),
     };
-    context.diagnostic(format!("{} is narrower than it looks", quoted(&facts.pattern))).help(help)
+    context.diagnostic(format!("{} is narrower than it looks", context.entry(&facts.pattern))).help(help)
 }

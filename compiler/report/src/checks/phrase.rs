@@ -3,11 +3,17 @@
 use polc_analysis::checks::facts::{FlowFix, SimpleSelector};
 use polc_analysis::checks::{Role, Step};
 use polc_core::policy::{Policy, Scope, Verb};
+use polc_formats::secrets;
 use polc_syntax::text::{self, Word, quote};
 
 /// A pattern as a string of the language, cut short if it is long.
 pub fn quoted(pattern: &str) -> String {
     quote(&text::shorten(pattern, 120))
+}
+
+/// The same for text that may hold a token, which could no longer be told once it is cut.
+pub(crate) fn quoted_entry(entry: &str) -> String {
+    quoted(&secrets::redacted(entry))
 }
 
 /// A declaration's name, as code.
@@ -49,6 +55,7 @@ pub fn role(role: &Role) -> String {
         Role::Decides => "this decides it",
         Role::RestrictsByName => "restricted by name",
         Role::IsEscaped => "this does not see what it runs",
+        Role::WalksAround => "this walks around it",
         Role::Names => "named here",
         Role::Labels => "labelled here",
         Role::OnPath(names) => &labels(names).unwrap_or_else(|| "on the way".to_owned()),

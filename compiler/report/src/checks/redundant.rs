@@ -12,7 +12,8 @@ pub(crate) const PAGE: Page = Page {
     finds: "a grant or an `except` that changes nothing",
     about: "Removing it would change no answer in any scope, so it misleads a reader about what is narrow and what is broad. An \
 `except` that another grant undoes is the case to look at: what it names is allowed after all. Of two grants that cover \
-each other, the later is reported. Restrictions that repeat one another are not reported.
+each other, the later is reported. Restrictions that repeat one another are not reported, nor are the entries \
+of another tool's file.
 
 Remove it, or narrow the grant that covers it.",
     examples: [

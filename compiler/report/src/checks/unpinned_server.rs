@@ -5,7 +5,7 @@ use polc_syntax::diagnostic::{Code, Diagnostic};
 use polc_syntax::source::Span;
 
 use super::page::Page;
-use super::phrase::quoted;
+use super::phrase::quoted_entry;
 
 pub(crate) const PAGE: Page = Page {
     code: Code::UnpinnedServer,
@@ -37,6 +37,6 @@ pub fn find(span: Span, subject: &str, command: &str) -> Option<Diagnostic> {
         Registry::Images => format!("{name}@sha256:…"),
     };
     let message =
-        format!("{subject} runs {} with no exact version, so any new release runs unreviewed", quoted(&written));
-    Some(Diagnostic::new(Code::UnpinnedServer, span, message).help(format!("pin it, as in {}", quoted(&pinned))))
+        format!("{subject} runs {} with no exact version, so any new release runs unreviewed", quoted_entry(&written));
+    Some(Diagnostic::new(Code::UnpinnedServer, span, message).help(format!("pin it, as in {}", quoted_entry(&pinned))))
 }

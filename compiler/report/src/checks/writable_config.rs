@@ -12,7 +12,8 @@ pub(crate) const PAGE: Page = Page {
     finds: "writable configuration that runs outside the sandbox, or a writable policy",
     about: "A shell, git, an editor and the next agent all run what their configuration says, with the user's rights. The paths \
 are those that `std/protect` keeps from being written. The policy's own files count too: a relative name on the command line \
-is taken to start at the workspace, and an absolute one counts if it is in the workspace or the home.
+is taken to start at the workspace, and an absolute one counts if it is in the workspace or the home. In another tool's \
+file, the workspace does not count.
 
 Import `std/protect` and deny writing the policy, or narrow the grant.",
     examples: [
@@ -30,7 +31,7 @@ pub fn describe(facts: &WritableConfig, context: Context) -> Diagnostic {
                 "this allows writing configuration that runs outside the sandbox: {}",
                 some_paths(paths)
             ))
-            .help("import \"std/protect\", or narrow the grant"),
+            .help(context.protect_with("std/protect")),
         WritableConfig::Policy(paths) => context
             .diagnostic(format!("this allows rewriting the policy itself: {}", some_paths(paths)))
             .help("add a `deny write` for it, or keep it outside the workspace"),

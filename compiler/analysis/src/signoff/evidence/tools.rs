@@ -27,6 +27,7 @@ pub(crate) const NO_WAY_AROUND: Obligation = Obligation {
     {
         true => prover.require_no_findings(&[
             Code::ApprovalBypass,
+            Code::BypassedDeny,
             Code::Interpreter,
             Code::NarrowDeny,
             Code::UnguardedLookup,
