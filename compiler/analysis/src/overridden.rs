@@ -29,7 +29,9 @@ pub fn read_layer(files: &[&File], own: usize, id: FileId) -> Document {
         };
         *authorship = Authorship::Implied;
         let span = Span::new(id, origin.clone());
-        translation.warn_of_overridden(span, extent, tool);
+        if !files[own].format.has_ordered_rules() {
+            translation.warn_of_overridden(span, extent, tool);
+        }
     }
     translation.document
 }

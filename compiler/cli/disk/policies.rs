@@ -14,7 +14,7 @@ use polc_syntax::source::{FileId, Span};
 
 use super::error::ReadError;
 
-pub const EXTENSIONS: [&str; 6] = ["pol", "yaml", "yml", "json", "toml", "rules"];
+pub const EXTENSIONS: [&str; 7] = ["pol", "yaml", "yml", "json", "jsonc", "toml", "rules"];
 
 /// A `monitor.json` holds several files, each with some JSON around every statement.
 const MAX_BYTES: usize = 8 * limits::FILE_BYTES;
@@ -24,7 +24,7 @@ const MAX_BYTES: usize = 8 * limits::FILE_BYTES;
 enum ImportError {
     #[error("an import is `std/…` or a path relative to the importing file")]
     NotRelative,
-    #[error("an import is a regular file whose name ends in .pol, .yaml, .yml, .json, .toml or .rules")]
+    #[error("an import is a regular file whose name ends in .pol, .yaml, .yml, .json, .jsonc, .toml or .rules")]
     NotAPolicyFile,
 }
 

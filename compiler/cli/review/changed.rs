@@ -192,7 +192,9 @@ fn note_if_lost(names: &[Option<String>; 2], agent_files: &[AgentFiles; 2], old:
         is_renamed && !is_beside
     };
     let is_lost = match polc_formats::detect(&format!("/{name}"), &old.resolution.sources.file(FileId::ROOT).text) {
-        Format::ClaudeCode | Format::Codex | Format::CodexRules => names[1].as_ref().is_none_or(is_moved),
+        Format::ClaudeCode | Format::Codex | Format::CodexRules | Format::OpenCode | Format::Gemini => {
+            names[1].as_ref().is_none_or(is_moved)
+        }
         Format::Seccomp | Format::Srt => names[1].is_none(),
         Format::Pol | Format::Native | Format::OpenShell => false,
     };

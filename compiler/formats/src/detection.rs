@@ -5,7 +5,7 @@ use polc_syntax::text;
 
 use crate::format::Format;
 use crate::tree::{Node, Value};
-use crate::{claude_code, codex, native, openshell, seccomp, srt, yaml};
+use crate::{claude_code, codex, gemini, native, opencode, openshell, seccomp, srt, yaml};
 
 /// A file name's extension, in lower case.
 pub fn extension(name: &str) -> Option<String> {
@@ -15,7 +15,11 @@ pub fn extension(name: &str) -> Option<String> {
 /// The format that a file's name and keys tell. `text` has no byte-order mark and no CRLF.
 pub fn detect(name: &str, text: &str) -> Format {
     match extension(name).as_deref() {
-        Some("yaml" | "yml" | "json") => {
+        _ if opencode::has_settings_path(name) => Format::OpenCode,
+        _ if gemini::has_settings_path(name) => Format::Gemini,
+        Some("json" | "jsonc") if opencode::names_schema(text) => Format::OpenCode,
+        Some("toml") if gemini::is_policy_file(name, text) => Format::Gemini,
+        Some("yaml" | "yml" | "json" | "jsonc") => {
             let root = yaml::parse(text, FileId::ROOT).ok();
             settings_format(name, text, root.as_ref()).or(root.as_ref().map(by_keys)).unwrap_or(Format::Native)
         }
@@ -37,7 +41,7 @@ fn is_another_programs(name: &str) -> bool {
         ".augment", ".codebuddy", ".codex", ".continue", ".copilot", ".cursor", ".devin", ".factory", ".gemini", ".junie",
         ".kiro", ".opencode", ".qoder", ".qwen", ".trae", ".vscode", ".windsurf", ".zed",
     ];
-    const NAMES: &[&str] = &["hooks.json", "manifest.json", "opencode.json", "package.json"];
+    const NAMES: &[&str] = &["hooks.json", "manifest.json", "package.json"];
     let mut parts = name.rsplit('/');
     let (file, directory) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
     file.ends_with(".json") && (NAMES.contains(&file) || DIRECTORIES.contains(&directory) && !file.contains("claude"))
@@ -87,7 +91,10 @@ fn by_words(text: &str) -> Option<Format> {
 /// Whether a file that was found by a search, and not named by the user, looks like a policy.
 pub fn is_policy(name: &str, text: &str) -> bool {
     match extension(name).as_deref() {
-        Some("toml") => codex::is_config(name, text),
+        _ if opencode::has_settings_path(name) || gemini::has_settings_path(name) => true,
+        Some("jsonc") => false,
+        // Rules elsewhere are more often an example than a policy.
+        Some("toml") => gemini::is_policy_file(name, "") || codex::is_config(name, text),
         Some("rules") => codex::is_rules(text),
         _ if is_another_programs(name) => seccomp::looks_like_profile(text) || has_policy_keys(text),
         _ if claude_code::has_settings_path(&format!("/{name}")) => true,

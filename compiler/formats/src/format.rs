@@ -4,7 +4,8 @@ polc_syntax::words! {
     /// A value of `--from`.
     pub enum Format {
         Pol = "pol", Native = "native", OpenShell = "openshell", ClaudeCode = "claude-code", Srt = "srt",
-        Codex = "codex", CodexRules = "codex-rules", Seccomp = "seccomp",
+        Codex = "codex", CodexRules = "codex-rules", Seccomp = "seccomp", OpenCode = "opencode",
+        Gemini = "gemini",
     }
 }
 
@@ -17,6 +18,13 @@ impl Format {
             Self::Codex | Self::CodexRules => Some("Codex"),
             Self::ClaudeCode => Some("Claude Code"),
             Self::Srt => Some("srt"),
+            Self::OpenCode => Some("OpenCode"),
+            Self::Gemini => Some("Gemini CLI"),
         }
+    }
+
+    /// Whether a grant can make an exception to a denial. The reader of such a format reports overridden entries itself.
+    pub fn has_ordered_rules(self) -> bool {
+        matches!(self, Self::OpenCode | Self::Gemini)
     }
 }

@@ -7,7 +7,7 @@ use crate::format::Format;
 use crate::layers::{File, Layer};
 use crate::reader::{Reader, Translation};
 use crate::tree::Node;
-use crate::{claude_code, codex, detection, native, openshell, seccomp, srt};
+use crate::{claude_code, codex, detection, gemini, native, opencode, openshell, seccomp, srt};
 
 /// The rank of an imported file among the others for its tool, from its path. `None` if such files are not merged.
 pub fn precedence(file: &File) -> Option<u8> {
@@ -16,6 +16,8 @@ pub fn precedence(file: &File) -> Option<u8> {
         // srt reads only one file, so it has no merge order to follow.
         Format::Srt => None,
         Format::Codex | Format::CodexRules => Some(codex::precedence(file)),
+        Format::OpenCode => Some(opencode::precedence(file)),
+        Format::Gemini => gemini::precedence(file),
         other => other.tool().map(|_| 0),
     }
 }
@@ -39,6 +41,8 @@ pub fn translate(files: &[&File], id: FileId) -> Vec<Translation> {
         Some(Format::Codex | Format::CodexRules) => codex::read(&mut layers),
         Some(Format::ClaudeCode) => claude_code::read(&mut layers),
         Some(Format::Srt) => srt::read(&mut layers),
+        Some(Format::OpenCode) => opencode::read(&mut layers),
+        Some(Format::Gemini) => gemini::read(&mut layers),
     }
     layers.into_iter().map(|layer| layer.reader.finish()).collect()
 }
@@ -47,8 +51,7 @@ pub fn translate(files: &[&File], id: FileId) -> Vec<Translation> {
 fn read_each(layers: &mut [Layer], read: fn(&mut Reader, &Node)) {
     for Layer { file, reader } in layers {
         if file.format == Format::Native && detection::is_foreign(&file.path, &file.text) {
-            let help =
-                "polc reads the settings of Claude Code, srt and Codex; if this is one of those, say so with --from";
+            let help = "polc reads the settings of Claude Code, srt, Codex, OpenCode and Gemini CLI; if this is one of those, say so with --from";
             reader.invalid::<()>(&Node::at(0..0), "this is another program's file, which polc cannot read", help);
             continue;
         }

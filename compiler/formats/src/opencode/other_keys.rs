@@ -1,0 +1,176 @@
+//! The keys of OpenCode's settings that are not permissions: programs that it starts, endpoints, and the rest.
+
+use polc_core::policy::{EntryKind, Meaning, Risk};
+use polc_syntax::text::quote;
+
+use crate::other_keys::{self, Switch, value_at};
+use crate::programs;
+use crate::reader::Reader;
+use crate::srt::as_written;
+use crate::srt::keys::parts;
+use crate::srt::types::{joined, members};
+use crate::tokens::redacted;
+use crate::tree::{Node, Value};
+
+/// The keys that have no bearing on what the agent can do.
+#[rustfmt::skip]
+const COSMETIC: &[&str] = &[
+    "theme", "tui", "keybinds", "layout", "username", "model", "small_model", "autoupdate", "logLevel", "compaction",
+    "watcher", "instructions", "snapshot", "tool_output", "attachment", "experimental.mcp_timeout",
+    "experimental.disable_paste_summary",
+];
+#[rustfmt::skip]
+const COSMETIC_IN_AGENT: &[&str] = &[
+    "description", "prompt", "system", "model", "variant", "temperature", "top_p", "color", "hidden", "steps", "maxSteps",
+    "reasoningEffort", "textVerbosity",
+];
+/// The keys of a provider's model that say where its requests go, and with what.
+const ROUTING_KEYS: [&str; 2] = ["provider", "headers"];
+/// The keys that this module or the translation deals with.
+#[rustfmt::skip]
+const HANDLED: &[&str] = &[
+    "permission", "permissions", "tools", "agent", "agents", "mode", "mcp", "plugin", "plugins", "formatter", "lsp", "shell",
+    "provider", "command", "share",
+];
+
+const SHARE: Switch = Switch {
+    path: "share",
+    default: "\"manual\"",
+    values: &["\"auto\""],
+    kind: EntryKind::Grant,
+    risk: Some(Risk::WayOut),
+    action: "publishes every session",
+};
+const NO_SHARE: Switch =
+    Switch { values: &["\"disabled\""], kind: EntryKind::Restriction, action: "refuses to publish sessions", ..SHARE };
+
+pub fn record(reader: &mut Reader, root: &Node) {
+    other_keys::compare_all_but(reader, root, &[COSMETIC, HANDLED]);
+    let is_disabled = value_at(root, "share").and_then(Node::as_text) == Some("disabled");
+    (if is_disabled { NO_SHARE } else { SHARE }).record(reader, root);
+    let section = |key: &'static str| value_at(root, key).map(members).unwrap_or_default();
+
+    for key in ["agent", "agents", "mode"] {
+        for (name, _, agent) in section(key) {
+            record_agent(reader, &joined(key, name), name, agent);
+        }
+    }
+    for (name, _, server) in section("mcp") {
+        // V2 keeps its servers one level down.
+        let is_list = name == "servers" && server.entry("type").or(server.entry("enabled")).is_none();
+        for (name, server) in if is_list { named(server) } else { vec![(name, server)] } {
+            record_server(reader, name, server);
+        }
+    }
+    for (path, plugin) in ["plugin", "plugins"].iter().flat_map(|key| Some(parts(key, value_at(root, key)?))).flatten()
+    {
+        let name = plugin.items().first().or(value_at(plugin, "package")).unwrap_or(plugin);
+        other_keys::record(reader, &path, plugin, programs::plugin(name.as_text().unwrap_or_default()), |_| false);
+    }
+    for (key, programs) in [("formatter", "formatters"), ("lsp", "language servers")] {
+        if let Some(node) = value_at(root, key).filter(|node| node.as_text() != Some("false")) {
+            record_helpers(reader, key, programs, node);
+        }
+    }
+    if let Some(shell) = value_at(root, "shell") {
+        other_keys::record(reader, "shell", shell, programs::helper("shell", programs::command_line(shell)), |_| false);
+    }
+    for (name, _, provider) in section("provider") {
+        record_provider(reader, name, provider);
+    }
+    for (name, _, command) in section("command") {
+        record_command(reader, name, command);
+    }
+}
+
+fn named(node: &Node) -> Vec<(&str, &Node)> {
+    members(node).into_iter().map(|(name, _, value)| (name, value)).collect()
+}
+
+fn is(node: &Node, key: &str, value: &str) -> bool {
+    value_at(node, key).and_then(Node::as_text) == Some(value)
+}
+
+fn record_disabled(reader: &mut Reader, path: &str, node: &Node, subject: &str) {
+    let meaning = Meaning::new(EntryKind::Restriction, subject, format!("has {subject} switched off"));
+    other_keys::record(reader, path, node, meaning, |_| false);
+}
+
+fn record_agent(reader: &mut Reader, path: &str, name: &str, agent: &Node) {
+    for (key, value) in named(agent) {
+        let path = joined(path, key);
+        match (key, value.as_text()) {
+            ("permission" | "permissions" | "tools", _) | ("disable" | "disabled", Some("false")) => {}
+            // Any agent can be a subagent and a primary one, unless it is built in.
+            ("mode", _) if !["build", "plan", "general", "explore"].contains(&name) => {}
+            ("mode", Some("primary")) if ["build", "plan"].contains(&name) => {}
+            ("mode", Some("subagent")) if ["general", "explore"].contains(&name) => {}
+            // Without `build`, another agent is the one that answers.
+            ("disable" | "disabled", Some("true")) if name != "build" => {
+                record_disabled(reader, &path, value, &format!("the agent {}", quote(name)));
+            }
+            _ if COSMETIC_IN_AGENT.contains(&key) => {}
+            _ => as_written::compare(reader, &path, value),
+        }
+    }
+}
+
+fn record_server(reader: &mut Reader, name: &str, server: &Node) {
+    let (path, meaning) = (joined("mcp", name), programs::server(name, server));
+    if !is(server, "enabled", "false") && (is(server, "enabled", "true") || !is(server, "disabled", "true")) {
+        let is_cosmetic = |key: &str| ["description", "disabled", "enabled", "timeout"].contains(&key);
+        other_keys::record(reader, &path, server, meaning, is_cosmetic);
+    } else if server.entry("type").is_none() {
+        // This can only be meant for a server of another file.
+        record_disabled(reader, &path, server, &meaning.subject);
+    }
+}
+
+/// `true` or an object switches on the built-in programs, and the object may add others.
+fn record_helpers(reader: &mut Reader, key: &str, programs: &str, node: &Node) {
+    let subject = format!("the built-in {programs}");
+    let meaning = Meaning::new(EntryKind::Grant, &subject, format!("runs {subject}")).with_risk(Risk::AnyCode);
+    let switched_on = Node { range: node.range.clone(), value: Value::Map(Vec::new()) };
+    other_keys::record(reader, key, &switched_on, meaning, |_| false);
+    for (name, helper) in named(node) {
+        let path = joined(key, name);
+        if is(helper, "disabled", "true") {
+            record_disabled(reader, &path, helper, &quote(&path));
+        } else {
+            let meaning = programs::helper(&path, programs::command_line(helper));
+            other_keys::record(reader, &path, helper, meaning, |key| key == "disabled");
+        }
+    }
+}
+
+fn record_provider(reader: &mut Reader, name: &str, provider: &Node) {
+    let (path, subject) = (joined("provider", name), format!("the provider {}", quote(name)));
+    let text = |key| value_at(provider, key).and_then(Node::as_text);
+    let is_left_out = |key: &str| ["name", "models"].contains(&key);
+    // OpenCode installs and loads any package. Those of the AI SDK are the ones that it is made for.
+    let package = text("npm").filter(|package| !package.starts_with("@ai-sdk/") || package.contains(':'));
+    let (action, risk) = match (package, text("options.baseURL").or(text("api"))) {
+        (Some(package), _) => (format!("loads {} as {subject}", quote(&redacted(package))), Risk::AnyCode),
+        (None, Some(url)) => (format!("can send its conversations to {}", quote(&redacted(url))), Risk::WayOut),
+        (None, None) => (format!("can send its conversations to {subject}"), Risk::WayOut),
+    };
+    if provider.as_text().is_some() || named(provider).iter().any(|(key, _)| !is_left_out(key)) {
+        let meaning = Meaning::new(EntryKind::Grant, subject, action).with_risk(risk);
+        other_keys::record(reader, &path, provider, meaning, is_left_out);
+    }
+    for (model, settings) in value_at(provider, "models").map(named).unwrap_or_default() {
+        for (key, value) in named(settings).into_iter().filter(|(key, _)| ROUTING_KEYS.contains(key)) {
+            as_written::compare(reader, &joined(&joined(&joined(&path, "models"), model), key), value);
+        }
+    }
+}
+
+/// A command is a prompt. OpenCode runs what stands in it between `` !` `` and `` ` ``, with no permission.
+fn record_command(reader: &mut Reader, name: &str, command: &Node) {
+    let (path, Some(template)) = (joined("command", name), value_at(command, "template")) else { return };
+    for inline in template.as_text().unwrap_or_default().split("!`").skip(1) {
+        let line = inline.split('`').next().unwrap_or_default();
+        let at = Node { range: template.range.clone(), value: Value::Text(line.to_owned()) };
+        other_keys::record(reader, &path, &at, programs::helper(&path, Some(line.to_owned())), |_| false);
+    }
+}
