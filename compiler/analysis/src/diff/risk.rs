@@ -129,14 +129,11 @@ pub(super) fn severity(verb: Verb, pattern: &Pattern, home: &str) -> u32 {
         || matches!(&*pattern.written, "*" | "**" | "^**" | "@all" | "0.0.0.0/0");
     let breadth = match &pattern.kind {
         _ if is_everything => 40,
-        PatternKind::Texts(Field::Command, language) => match commands::powers(language).next() {
-            Some((power, _)) => 15 + 3 * power as u32,
+        PatternKind::Texts(Field::Command, language) => {
             // The fewer words a command fixes, the more it can do.
-            None if pattern.written.ends_with("**") => {
-                12_u32.saturating_sub(3 * pattern.written.matches(' ').count() as u32)
-            }
-            None => 0,
-        },
+            let fixed = if pattern.written.ends_with("**") { pattern.written.matches(' ').count() as u32 } else { 5 };
+            commands::powers(language).next().map_or(0, |(power, _)| 5 + 5 * power as u32) + 5_u32.saturating_sub(fixed)
+        }
         _ => 0,
     };
     base + breadth

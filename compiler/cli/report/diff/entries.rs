@@ -154,6 +154,7 @@ impl<'c> Entry<'c> {
         // The two versions of one line stay together.
         let most = most.max(self.changes[0].lines.len().min(2));
         let hidden = lines.split_off(lines.len().min(most)).len();
+        lines.sort();
         (lines, hidden)
     }
 

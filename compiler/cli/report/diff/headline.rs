@@ -9,16 +9,16 @@ use polc_syntax::text;
 
 use super::entries::sentence;
 
-/// How many like changes the first sentence names.
+/// How many like changes a sentence names.
 const MOST_NAMED: usize = 3;
 const QUOTATION_WIDTH: usize = 70;
 
 pub fn risk_words(risk: Risk) -> &'static str {
     match risk {
-        Risk::AnyCode => "can run any code",
+        Risk::AnyCode => "code execution",
         Risk::WayOut => "a way out for data",
-        Risk::Secret => "exposes a secret",
-        Risk::LostGuard => "a guard is lost",
+        Risk::Secret => "an exposed secret",
+        Risk::LostGuard => "a lost guard",
     }
 }
 
@@ -31,7 +31,6 @@ pub fn overview(verdict: Verdict, changes: &[&DescribedChange]) -> Option<String
     leaders.dedup_by_key(|change| change.shown_risk());
     for leader in leaders.into_iter().filter(|it| std::ptr::eq(**it, *first) || it.shown_risk().is_some()).take(3) {
         let template = Template::of(&leader.summary);
-        let most = if parts.is_empty() { MOST_NAMED } else { 1 };
         let mut objects = IndexSet::new();
         for change in changes.iter().filter(|it| {
             (it.direction, it.shown_risk(), &it.task, &it.tool)
@@ -43,13 +42,13 @@ pub fn overview(verdict: Verdict, changes: &[&DescribedChange]) -> Option<String
                 named.insert((change.direction, &change.subject));
             }
         }
-        let said = sentence(leader, &template.filled(&Vec::from_iter(objects), most));
+        let said = sentence(leader, &template.filled(&Vec::from_iter(objects), MOST_NAMED));
         // The parts after the first share its grammatical subject.
         let said = match said.strip_prefix(first.actor).filter(|_| !parts.is_empty()) {
             Some(predicate) => format!("it{predicate}"),
             None => said,
         };
-        let risk = leader.shown_risk().map(|risk| format!(" ({})", risk_words(risk))).unwrap_or_default();
+        let risk = leader.shown_risk().map(|risk| format!(" (risk: {})", risk_words(risk))).unwrap_or_default();
         parts.push(abridged(&said, QUOTATION_WIDTH) + &risk);
     }
     let others = |direction: Direction| {

@@ -34,7 +34,7 @@ impl Review {
             for (direction, entries, hidden) in policy.sections(folding) {
                 _ = writeln!(out, "{}{}", if self.is_search { "" } else { "\n" }, heading(direction));
                 for entry in entries {
-                    let risk = entry.risk().map(|risk| format!(" [{}]", risk_words(risk)));
+                    let risk = entry.risk().map(|risk| format!(" [risk: {}]", risk_words(risk)));
                     for (index, sentence) in entry.sentences().iter().enumerate() {
                         let (bullet, risk) = if index == 0 { ('*', risk.as_deref()) } else { (' ', None) };
                         _ = writeln!(out, "  {bullet} {}.{}", capitalised(sentence), risk.unwrap_or_default());

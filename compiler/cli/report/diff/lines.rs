@@ -26,8 +26,8 @@ const LONGEST_LINE: usize = 4_000;
 /// A line of a file as its author wrote it.
 #[derive(Clone, Serialize, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct QuotedLine {
-    pub file: String,
     pub side: Version,
+    pub file: String,
     pub line: usize,
     /// Whether the other version lacks the line.
     pub changed: bool,

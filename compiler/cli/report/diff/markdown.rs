@@ -20,7 +20,7 @@ fn sentence(text: &str) -> String {
 
 fn item(entry: &Entry) -> String {
     let sentences: Vec<String> = entry.sentences().iter().map(|it| sentence(&capitalised(it)) + ".").collect();
-    let risk = entry.risk().map(|risk| format!("**{}:** ", capitalised(risk_words(risk)))).unwrap_or_default();
+    let risk = entry.risk().map(|risk| format!("**Risk: {}.** ", risk_words(risk))).unwrap_or_default();
     let (lines, hidden) = entry.lines();
     let rest = (hidden > 0).then(|| format!("  and {}", text::count(hidden, "more line")));
     let evidence = entry.evidence().into_iter().map(|line| format!("  {line}"));

@@ -5,9 +5,10 @@ pub mod sentence;
 mod summary;
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use polc_analysis::diff::{Category, Change, ChangeKind, Direction, Support, Verdict, Version};
-use polc_core::policy::{Effect, Risk};
+use polc_core::policy::{Effect, EntryKind, Risk};
 use polc_syntax::source::{FileId, Sources, Span};
 use polc_syntax::text;
 use serde::Serialize;
@@ -63,6 +64,12 @@ pub struct Citation {
 /// `sources` are the old policy's and the new one's.
 pub fn describe(changes: &[Change], sources: [&Sources; 2]) -> Vec<DescribedChange> {
     let mut described: Vec<_> = changes.iter().map(|change| DescribedChange::of(change, sources)).collect();
+    // A restriction on other hosts says nothing new beside a changed answer on this one.
+    let key = |change: &DescribedChange| (change.direction, change.subject.clone());
+    let answered: HashSet<_> = described.iter().filter(|change| change.witness.is_some()).map(key).collect();
+    let mut is_restriction =
+        changes.iter().map(|it| matches!(&it.kind, ChangeKind::Entry(it) if it.kind == EntryKind::Restriction));
+    described.retain(|change| is_restriction.next() != Some(true) || !answered.contains(&key(change)));
     described.sort_by_key(DescribedChange::rank);
     described
 }
@@ -110,10 +117,11 @@ impl DescribedChange {
         let is_unproved = matches!(change.support, Support::Unproved(_));
         let is_about_agent =
             action.is_some() || matches!(change.kind, ChangeKind::Entry(_) | ChangeKind::EditedEntry(_));
-        let brief = action.filter(|action| action.verbs[0].is_outbound() && !is_unproved).map(|_| match change.loose {
-            Version::New => format!("can now make more requests to {subject}"),
-            Version::Old => format!("can make fewer requests to {subject}"),
-        });
+        let brief =
+            action.filter(|action| action.verbs[0].is_outbound() && !is_unproved).map(|action| match change.loose {
+                Version::New => format!("can now make more requests to {subject}{}", phrase::from_clause(action)),
+                Version::Old => format!("can make fewer requests to {subject}{}", phrase::from_clause(action)),
+            });
         let actor = match (is_unproved, is_about_agent) {
             (true, true) => "it may be that the agent",
             (true, false) => "it may be that the policy",

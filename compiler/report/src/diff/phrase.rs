@@ -95,7 +95,7 @@ fn spelling(Action { verbs, pattern, is_translated, .. }: &Action) -> String {
 }
 
 /// The programs that the requests come from, with a space before them. Empty for any program.
-fn from_clause(action: &Action) -> String {
+pub fn from_clause(action: &Action) -> String {
     let name = |program: &path::PathGlob| match program.is_literal() {
         true => quoted(program.base()),
         false => quoted(&format!("{}…", program.language().literal_prefix())),

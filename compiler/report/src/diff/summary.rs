@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use polc_analysis::diff::{ChangeKind, CredentialChange, LostSetting, Privilege, WaiverSubject, key_of};
-use polc_core::policy::{Amount, Effect, Meaning, Resource, TRUSTED, User};
+use polc_core::policy::{Amount, Effect, Meaning, Resource, TRUSTED, User, Verb};
 use polc_syntax::text::{self, quote};
 
 use super::phrase::{self, quoted};
@@ -38,6 +38,8 @@ pub fn summary(kind: &ChangeKind, baseline: Baseline) -> Summary {
             let [more, some] = if action.is_partial { [", in more cases", ", in some cases"] } else { [""; 2] };
             let sentences = match (strict, loose) {
                 (Effect::Ask, _) => {
+                    // What a tool runs unasked by itself is no news to the author of a rule.
+                    let more = if action.is_translated && action.verbs == [Verb::Run] { "" } else { more };
                     [format!("can now {what} without asking{more}"), format!("must now ask to {what}{some}")]
                 }
                 (_, Effect::Ask) => [
