@@ -43,9 +43,10 @@ pub fn compare(kind: Kind, names: [&str; 2], sides: [&Settings; 2], remark: Opti
         }
         citations.add_entries(with_edits_located([&removed.1, &added.1]));
         unknown.extend(reordering(sides));
-        unknown.extend(old.written.differences(&new.written));
+        unknown.extend(old.written.differences(&new.written, &|_| false));
         if !old.is_empty() && !new.is_empty() {
-            unknown.extend(old.qualifiers.differences(&new.qualifiers));
+            let has_new_entry = |key: &str| added.1.iter().any(|entry| entry.list == key);
+            unknown.extend(old.qualifiers.differences(&new.qualifiers, &has_new_entry));
         }
     }
     if let Some(remark) = remark.filter(|_| unknown.is_empty()) {

@@ -170,7 +170,7 @@ pub fn compare_files(paths: [&String; 2]) -> Result<Option<ChangedFile>, DiskErr
         } else if kind == table::PLUGIN_CODE {
             let (script, runner) = (Script::file(paths[1].clone()), paths[1].clone());
             let (runners, loaders) = Default::default();
-            let usage = Usage { role: Role::Unknown, runner, runners, loaders, is_current: true };
+            let usage = Usage { role: Role::Unknown, runner, runners, loaders, is_direct: true, is_current: true };
             versions.of_scripts(&[ChangedScript {
                 script: &script,
                 usage: &usage,

@@ -57,11 +57,14 @@ pub fn is_data(name: &str) -> bool {
     !is_runners && DATA_EXTENSIONS.iter().chain(&["xml", "dat"]).any(|known| *known == extension(name))
 }
 
-/// Whether a file is source code, going by its name and its first line. A list of variables is not.
+/// Whether a file is source code or has named commands, going by its name and its first line. A list of variables is not.
 pub fn is_code(name: &str, text: &str) -> bool {
     let mut known = SHELL_EXTENSIONS.iter().chain(CODE_EXTENSIONS).chain(COMPILED_EXTENSIONS);
+    let has_commands = tasks::RUNNERS.iter().any(|(_, files)| files.contains(&file_name(name)));
     let is_variables = file_name(name).split('.').skip(1).any(|part| part == "env");
-    !is_variables && !text.contains('\0') && (text.starts_with("#!") || known.any(|known| *known == extension(name)))
+    !is_variables
+        && !text.contains('\0')
+        && (has_commands || text.starts_with("#!") || known.any(|known| *known == extension(name)))
 }
 
 fn extension(name: &str) -> String {

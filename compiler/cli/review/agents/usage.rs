@@ -38,6 +38,8 @@ pub struct Usage {
     /// All the agents' files that lead to the script.
     pub runners: BTreeSet<String>,
     pub loaders: Loaders,
+    /// Whether a command names it, and not only another script.
+    pub is_direct: bool,
     /// Whether the new side uses it.
     pub is_current: bool,
 }
@@ -54,15 +56,19 @@ pub fn find(sides: &[AgentFiles; 2], policies: &BTreeSet<&String>) -> Result<BTr
         });
         for (name, kind) in side.kinds.iter().map(|(name, kind)| (name, *kind)).chain(recognised) {
             for (role, direct) in started_by(side, &finder, name, kind)? {
-                for (script, loaders) in finder.closure(name, direct)? {
+                let named: BTreeSet<&Script> = direct.iter().collect();
+                for (script, loaders) in finder.closure(name, direct.clone())? {
                     let (runners, unused) = (BTreeSet::new(), Loaders::new());
-                    let first = Usage { role, runner: name.clone(), runners, loaders: unused, is_current };
+                    let first =
+                        Usage { role, runner: name.clone(), runners, loaders: unused, is_direct: false, is_current };
+                    let is_direct = named.contains(&script);
                     let usage = found.entry(script).or_insert(first);
                     if role > usage.role {
                         (usage.role, usage.runner) = (role, name.clone());
                     }
                     usage.runners.insert(name.clone());
                     usage.loaders.extend(loaders);
+                    usage.is_direct |= is_direct;
                     usage.is_current |= is_current;
                 }
             }

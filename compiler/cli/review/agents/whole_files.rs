@@ -90,16 +90,28 @@ impl Versions {
 
     /// On each side that has the file: the first line that differs, or the first that names the entry.
     fn cited(&self, edit: Edit, entry: Option<&str>) -> [Option<Range<usize>>; 2] {
-        let [old, new] = self.texts.each_ref().map(|text| text.split_inclusive('\n'));
-        let same: usize = old.zip(new).take_while(|(old, new)| old == new).map(|(line, _)| line.len()).sum();
-        let changed = if edit == Edit::Content { same } else { 0 };
+        let is_code =
+            |line: &str| !line.trim().is_empty() && !["# ", "//"].iter().any(|it| line.trim_start().starts_with(it));
+        let changed = self.first_difference(&is_code).or_else(|| self.first_difference(&|_| true));
+        let changed = changed.filter(|_| edit == Edit::Content).unwrap_or_default();
         [(0, Edit::Added), (1, Edit::Removed)].map(|(side, lacking)| {
             let text = &self.texts[side];
             let spellings = |entry| [format!("\"{entry}\":"), format!("\n{entry}:"), format!("\n{entry} ")];
             let named = entry.into_iter().flat_map(spellings).find_map(|it| Some(text.find(&it)? + 1));
-            let start = named.unwrap_or(changed).min(text.trim_end().len());
+            let start = named.unwrap_or(changed[side]).min(text.trim_end().len());
             (edit != lacking).then_some(start..start)
         })
+    }
+
+    /// Where each text first differs from the other, among the lines that count.
+    fn first_difference(&self, counts: &dyn Fn(&str) -> bool) -> Option<[usize; 2]> {
+        let mut sides = self.texts.each_ref().map(|text| text.lines().filter(|line| counts(line)));
+        let pairs = std::iter::repeat_with(|| sides.each_mut().map(Iterator::next));
+        let lines = pairs.take_while(|lines| *lines != [None, None]).find(|[old, new]| old != new)?;
+        Some([0, 1].map(|side| {
+            let text = &self.texts[side];
+            lines[side].map_or(text.len(), |line| line.as_ptr().addr() - text.as_ptr().addr())
+        }))
     }
 
     /// `what` says what the file is.
@@ -173,8 +185,11 @@ fn meaning(Script { name, entry }: &Script, usage: &Usage, edit: Edit) -> Meanin
         Edit::Executable(true) => "it as an executable file".to_owned(),
         Edit::Executable(false) => "it as a file that is not executable".to_owned(),
     };
+    // A script may name another without running it.
+    let loader = usage.loaders.iter().find(|loader| loader.name != *name).filter(|_| !usage.is_direct);
     let action = match usage.role {
         _ if usage.runner == *name => format!("loads {code}"),
+        _ if let Some(loader) = loader => format!("has a way to run {code}, through {}", quote(&loader.name)),
         Role::Allowed => format!("runs {code} without asking, by a rule in {runner}"),
         Role::Program | Role::Unknown | Role::Guard => format!("runs {code}, by a command in {runner}"),
     };

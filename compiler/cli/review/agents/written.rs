@@ -69,9 +69,11 @@ impl Written {
         self.0.is_empty()
     }
 
-    pub fn differences(&self, new: &Self) -> Vec<Difference> {
+    /// `is_explained` says of a top-level key whether a review reports its arrival in another way.
+    pub fn differences(&self, new: &Self, is_explained: &dyn Fn(&str) -> bool) -> Vec<Difference> {
         let mut differences = Vec::new();
-        let paths: BTreeSet<&Vec<String>> = self.0.keys().chain(new.0.keys()).collect();
+        let paths: BTreeSet<&Vec<String>> =
+            self.0.keys().chain(new.0.keys().filter(|path| !is_explained(&path[0]))).collect();
         for path in paths.into_iter().filter(|path| self.0.get(*path) != new.0.get(*path)) {
             let depth = path.iter().take(MAX_KEY_DEPTH).take_while(|key| is_printable(key)).count();
             // A whole section that comes or goes is named once.
