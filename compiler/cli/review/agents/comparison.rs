@@ -114,7 +114,7 @@ fn reordering(sides: [&Settings; 2]) -> Option<Difference> {
         ordered.map(|(index, entry)| (&entry.list, (index, entry))).collect::<BTreeMap<_, _>>()
     });
     let common = new.iter().filter_map(|(list, after)| Some((*after, *old.get(list)?)));
-    let mut common: Vec<((usize, &Entry), (usize, &Entry))> = common.collect();
+    let mut common: Vec<_> = common.collect();
     common.sort_by_key(|((index, _), _)| *index);
     // Going through the new order: for each effect, the latest place that a rule with it had in the old order.
     let mut latest = [None; 4];
