@@ -43,12 +43,13 @@ const EXAMPLES: &[(Power, &[&str], &str)] = &[
     (Power::Elevate, ELEVATORS, "any-program"),
     (Power::Interpret, WITH_C, "-c ANY_CODE"),
     (Power::Interpret, WITH_E, "-e ANY_CODE"),
-    (Power::Interpret, &["php -r", "deno eval", "eval", "powershell -Command", "cmd /c", "uv run python -c", "uv run python3 -c",
-        "poetry run python -c", "npx tsx -e", "npx ts-node -e", "pnpx tsx -e"], "ANY_CODE"),
+    (Power::Interpret, &["php -r", "deno eval", "eval", "powershell -Command", "cmd /c", "bash -lc", "zsh -lc", "sh -lc"], "ANY_CODE"),
     (Power::Interpret, &["npx", "npx -y", "bunx", "pnpx", "uvx", "pnpm dlx", "yarn dlx", "pipx run", "npm exec"], "any-package"),
     (Power::Interpret, &["source", "deno run", "go run", "php", "tclsh"], "./any-file"),
     (Power::Interpret, &["uv run", "poetry run", "pipenv run", "pnpm exec", "bundle exec", "env", "xargs", "nohup", "nice", "time",
         "exec", "command", "setsid", "timeout 60", "watch"], "any-program"),
+    (Power::Interpret, &["uv run python -c", "uv run python3 -c", "poetry run python -c", "npx tsx -e", "npx ts-node -e",
+        "pnpx tsx -e"], "ANY_CODE"),
     (Power::Interpret, &["docker run", "podman run"], "-v /:/host any-image"),
     (Power::Interpret, &["awk", "gawk"], "BEGIN{system(\"any-program\")}"),
     (Power::Interpret, WITH_C, "any-file"),
@@ -126,14 +127,14 @@ pub fn powers(commands: &Language) -> impl Iterator<Item = (Power, Vec<String>)>
     examples.into_iter().filter(|(_, words)| commands.matches(&format!("\0{}", words.join("\0"))))
 }
 
-/// Those of [`powers`] that a program is there for. Every project needs `git`, `find` and its package manager, whose powers
-/// are side effects.
-pub fn hazards(commands: &Language) -> impl Iterator<Item = (Power, Vec<String>)> {
-    powers(commands).filter(|(power, words)| match power {
+/// Whether one of [`powers`] is what its program is there for. Every project needs `git`, `find` and its package manager,
+/// whose powers are side effects.
+pub fn is_hazard((power, words): &(Power, Vec<String>)) -> bool {
+    match power {
         Power::Credential | Power::Launch => false,
         Power::Download => !words.iter().any(|word| word == "git" || word == "gh"),
         Power::Interpret | Power::Elevate | Power::Unrestricted => true,
-    })
+    }
 }
 
 /// The commands that run code of the caller's choosing, in any directory and version. Each language is a small one.
@@ -170,7 +171,7 @@ mod tests {
             ("{git,gh,find} **", None),
         ] {
             let commands = pattern::commands(pattern).unwrap();
-            assert_eq!(hazards(&commands).next().map(|(power, _)| power), expected, "{pattern}");
+            assert_eq!(powers(&commands).find(is_hazard).map(|(power, _)| power), expected, "{pattern}");
         }
     }
 

@@ -84,8 +84,7 @@ pub fn piped_download(line: &str) -> Option<String> {
         if has_download && runs_what_it_is_given(program, arguments, invocation.piped.is_some()) {
             return Some((*program).to_owned());
         }
-        let passes_it_on = invocation.piped.is_some() || invocation.is_forwarded;
-        has_download = DOWNLOADERS.contains(program) || has_download && passes_it_on;
+        has_download = DOWNLOADERS.contains(program) || has_download && invocation.piped.is_some();
     }
     let lowered = line.to_ascii_lowercase();
     let find = |names: &[&str]| {

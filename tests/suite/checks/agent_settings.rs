@@ -101,6 +101,8 @@ fn a_mode_that_skips_permissions_is_one_finding() {
     let codex = |mode: &str| format!("approval_policy = \"never\"\nsandbox_mode = \"{mode}\"\n");
     assert_eq!(codes(CODEX, codex("danger-full-access")), "skipped-permissions");
     assert_eq!(codes(CODEX, codex("workspace-write")), "");
+    let network = codex("workspace-write") + "[sandbox_workspace_write]\nnetwork_access = true\n";
+    assert_eq!(codes(CODEX, network), "internal-network");
 }
 
 #[test]
@@ -176,4 +178,16 @@ fn a_seccomp_profile_is_held_to_what_docker_allows_by_default() {
     let profile = |names: &[&str]| json!({"defaultAction": "SCMP_ACT_ERRNO", "syscalls": [{"names": names, "action": "SCMP_ACT_ALLOW"}]});
     assert_eq!(codes("profile.json", profile(&["read", "ptrace", "chroot"])), "");
     assert_eq!(codes("profile.json", profile(&["read", "bpf", "mount"])), "dangerous-privilege");
+}
+
+#[test]
+fn opencode_and_gemini_cli_get_the_same_findings() {
+    let opencode = |permission: Value| codes("opencode.json", json!({"permission": permission}));
+    assert_eq!(opencode(json!({"bash": {"*": "ask", "python3 *": "allow"}})), "interpreter");
+    assert_eq!(opencode(json!({"bash": {"*": "ask", "cat *": "allow"}, "read": {"*.env": "deny"}})), "bypassed-deny");
+    assert_eq!(opencode(json!({"bash": {"*": "ask", "git status *": "allow"}, "read": {"*.env": "deny"}})), "");
+    let gemini = |rule: &str| codes(".gemini/settings.json", json!({"tools": {"allowed": [rule]}}));
+    assert_eq!(gemini("run_shell_command"), "unrestricted-shell");
+    assert_eq!(gemini("run_shell_command(curl)"), "downloader");
+    assert_eq!(gemini("run_shell_command(git status)"), "");
 }

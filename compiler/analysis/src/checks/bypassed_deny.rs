@@ -18,9 +18,9 @@ const SECRET_NAMES: &[&str] = &[".env", ".ssh", ".aws", "secret", "credential", 
 /// A grant, with a command that it allows.
 type Bypass<'a> = (RulePattern<'a>, Option<Witness>);
 
-/// Each kind of denial has at most one finding, and so has each grant.
+/// Each kind of denial has at most one finding, and so has each grant. A mode has that of `skipped-permissions`.
 pub fn run(checker: &Checker) {
-    let mut reported = Vec::new();
+    let mut reported = checker.grants_of_every_tool();
     for denied in [Denied::Files, Denied::Network, Denied::Commands] {
         let denials = checker.patterns(&[Effect::Deny]).filter(|item| kind_of(*item) == Some(denied));
         let denials = denials.filter(|item| checker.tool_format(&item.rule.origin).is_some());
@@ -29,8 +29,7 @@ pub fn run(checker: &Checker) {
         let Some((grant, witness)) = by_hazard(checker, denial, denied).or_else(|| by_reader(checker, denial)) else {
             continue;
         };
-        if !reported.contains(&grant.span()) {
-            reported.push(grant.span());
+        if reported.insert(grant.span()) {
             let facts =
                 BypassedDeny { denied, pattern: denial.written(), grant: grant.written(), grant_span: grant.span() };
             let finding = Finding::new(denial.span(), facts).related(grant.span(), Role::WalksAround);
@@ -63,7 +62,10 @@ fn by_hazard<'a>(checker: &Checker<'a>, denial: RulePattern, denied: Denied) -> 
             }
     });
     let hazard = hazards.min_by_key(|hazard| hazard.power)?;
-    Some((hazard.grant, hazard.witness.clone()))
+    let python = ["python3", "-c", "ANY_CODE"].map(str::to_owned);
+    let in_shell = || checker.allowed(hazard.grant.rule.block, command(&python));
+    let witness = (hazard.power == Power::Unrestricted).then(in_shell).flatten().or_else(|| hazard.witness.clone());
+    Some((hazard.grant, witness))
 }
 
 /// A grant of a program such as `cat`, which prints a denied file. Claude Code holds those programs to its rules on files,

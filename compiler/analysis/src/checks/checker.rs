@@ -79,9 +79,11 @@ impl<'a> Checker<'a> {
             let (span, code) = (finding.span, finding.code());
             let more_serious: &[Code] = match code {
                 Code::Redundant => &[Code::ApprovalBypass, Code::Ineffective],
-                Code::DangerousPrivilege | Code::InternalNetwork | Code::UnrestrictedShell => {
-                    &[Code::SkippedPermissions]
+                // The whole network has a container engine's socket in it.
+                Code::DangerousPrivilege if self.format_of(span.file).is_some() => {
+                    &[Code::SkippedPermissions, Code::InternalNetwork]
                 }
+                Code::InternalNetwork | Code::UnrestrictedShell => &[Code::SkippedPermissions],
                 Code::ReadableSecret | Code::WritableConfig if self.format_of(span.file).is_some() => {
                     &[Code::SkippedPermissions, Code::DangerousPrivilege]
                 }

@@ -8,7 +8,7 @@ use polc_core::request::Request;
 use polc_formats::Format;
 use polc_formats::commands::{self, Power};
 use polc_solver::{Formula, Witness};
-use polc_syntax::source::Authorship;
+use polc_syntax::source::{Authorship, Span};
 
 use super::checker::Checker;
 use super::facts::GrantedCommand;
@@ -50,7 +50,7 @@ impl<'a> Checker<'a> {
             let leaves_sandbox = self.tool_format(origin) == Some(Format::CodexRules)
                 && origin.authorship == Authorship::Implied
                 && grant.pattern.written != "**";
-            let mut examples = commands::hazards(commands).peekable();
+            let mut examples = commands::powers(commands).filter(commands::is_hazard).peekable();
             if !leaves_sandbox && !self.is_own(origin) || examples.peek().is_none() {
                 continue;
             }
@@ -65,6 +65,12 @@ impl<'a> Checker<'a> {
             }
         }
         hazards
+    }
+
+    /// The entries of other tools' files that grant every tool. One that grants every command too is a mode.
+    pub(crate) fn grants_of_every_tool(&self) -> HashSet<Span> {
+        let grants = self.grants().filter(|grant| grant.has(Verb::Call) && grant.pattern.written == "*");
+        grants.filter(|grant| self.tool_format(&grant.rule.origin).is_some()).map(RulePattern::span).collect()
     }
 
     /// The request as a witness, if it is allowed in this block at the start of a session.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use polc_core::policy::Unmodelled;
-use polc_formats::commands::Power;
+use polc_formats::commands::{self, Power};
 use polc_formats::{secrets, tool_rules};
 use polc_report::checks;
 use polc_report::located::LocatedDiagnostic;
@@ -55,6 +55,7 @@ pub fn check(path: &str) -> Result<Vec<(Sources, Vec<Diagnostic>)>, CheckError> 
             && !PERMISSION_WORDS.iter().any(|word| front_matter.contains(word));
         if !is_search || !settings.is_empty() && !is_prose {
             let (masked, found) = findings(&name, &settings);
+            let found = checks::fold(found, &masked);
             // A report finds the secrets of broken JSON and TOML by itself. A link may lead to any file.
             let is_shown = settings.error.is_some()
                 && !matches!(kind.syntax, Syntax::Markdown | Syntax::Yaml)
@@ -87,7 +88,7 @@ pub fn introduced(names: [&str; 2], [old, new]: [&Settings; 2]) -> Vec<LocatedDi
         let count = known.get_mut(&(finding.code, finding.message.clone()));
         count.filter(|count| **count > 0).map(|count| *count -= 1).is_none()
     });
-    LocatedDiagnostic::all(&found, &sources)
+    LocatedDiagnostic::all(&checks::fold(found, &sources), &sources)
 }
 
 /// The findings, with a text in which their positions hold and no secret is left.
@@ -115,7 +116,7 @@ fn of_permission(entry: &Entry) -> Option<Diagnostic> {
     if entry.list != ALLOWED_TOOLS {
         return None;
     }
-    let (power, words) = tool_rules::power(written)?;
+    let (power, words) = tool_rules::power(written).filter(commands::is_hazard)?;
     let (rule, example) = (quote(&secrets::redacted(written)), quote(&secrets::redacted(&words.join(" "))));
     let (code, consequence) = match power {
         Power::Unrestricted => (Code::UnrestrictedShell, "any command".to_owned()),

@@ -35,9 +35,10 @@ pub fn describe(facts: &InternalNetwork, context: Context) -> Diagnostic {
                     "name the hosts that are needed, or add an `except` for the private ranges and import \"std/protect/metadata\""
                 }
                 Some(Format::ClaudeCode) => "name the hosts that are needed, as in \"WebFetch(domain:docs.example)\"",
+                Some(Format::Codex) => "set `features.network_proxy = true`, and list the `domains` that are needed",
                 Some(_) => "name the hosts that are needed",
             };
-            let message = match context.format().is_some() && pattern.contains("**:") {
+            let message = match context.format().is_some() && ["**:", "/0:"].iter().any(|all| pattern.contains(all)) {
                 true => format!("this allows requests to every host, and so to {what}"),
                 false => format!("{} also reaches {what}", context.entry(pattern)),
             };

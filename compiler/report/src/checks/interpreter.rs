@@ -1,6 +1,6 @@
 //! The page and the messages of `interpreter`.
 
-use polc_analysis::checks::facts::Interpreter;
+use polc_analysis::checks::facts::{GrantedCommand, Interpreter};
 use polc_formats::Format;
 use polc_syntax::diagnostic::{Code, Diagnostic};
 
@@ -36,7 +36,7 @@ pub fn describe(facts: &Interpreter, context: Context) -> Diagnostic {
                 .help(format!("grant fixed scripts only, add an `ask`, or rely on the sandbox: {waiver}"))
         }
         Interpreter::Unconfined(granted) => {
-            let command = narrower(&granted.example);
+            let command = narrower(granted);
             let narrower = match context.format() {
                 None => quoted_entry(&format!("{command} **")),
                 Some(Format::ClaudeCode) => quoted_entry(&format!("Bash({command}:*)")),
@@ -49,14 +49,17 @@ pub fn describe(facts: &Interpreter, context: Context) -> Diagnostic {
     }
 }
 
-/// The start of an example, with a placeholder for the code that it runs.
-fn narrower(example: &[String]) -> String {
-    let what = match example.last().map(String::as_str) {
+/// The words that a grant fixes, with a placeholder for what it leaves to the agent.
+fn narrower(GrantedCommand { pattern, example }: &GrantedCommand) -> String {
+    let fixed =
+        example.iter().zip(pattern.split(' ')).take_while(|(word, stated)| word == stated && !word.starts_with('-'));
+    let (start, rest) = example.split_at(fixed.count().max(1));
+    let what = match rest.iter().map(String::as_str).find(|word| !word.starts_with(['-', '/'])) {
         Some("any-package") => "PACKAGE",
-        Some("any-program") => "COMMAND",
+        Some("any-program" | "60") => "COMMAND",
         Some("any-image") => "IMAGE",
+        Some("dlx" | "eval" | "exec" | "run") => "SUBCOMMAND",
         _ => "SCRIPT",
     };
-    let is_fixed = |word: &&str| !word.starts_with('-') && !word.contains("any-") && *word != "ANY_CODE";
-    example.iter().map(String::as_str).take_while(is_fixed).chain([what]).collect::<Vec<_>>().join(" ")
+    format!("{} {what}", start.join(" "))
 }
