@@ -1,9 +1,9 @@
 - id: polc-check
   name: polc check
   description: Find conflicts in the sandbox policies, and prove their assertions
-  entry: polc check .
+  entry: polc check . --allow-empty
   language: rust
-  files: (?i)\.(pol|ya?ml|json|toml|rules)$
+  files: (?i)\.(pol|ya?ml|jsonc?|toml|rules|md)$
   pass_filenames: false
 
 - id: polc-diff

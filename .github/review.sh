@@ -7,11 +7,15 @@ polc() {
   { command polc "$@" 2>&1 >&3 | sed 's/##\[/## [/g' >&2; } 3>&1
 }
 
-status=0
-strictness=()
-[ "$POLC_DENY_WARNINGS" != true ] || strictness=(--deny-warnings)
-polc check --format github "${strictness[@]}" -- "$POLC_PATH" || status=$?
-[ -n "$POLC_BASE" ] || exit "$status"
+check() {
+  local strictness=()
+  [ "$POLC_DENY_WARNINGS" != true ] || strictness=(--deny-warnings)
+  polc check --allow-empty --format github ${strictness[@]+"${strictness[@]}"} "$@" -- "$POLC_PATH"
+}
+if [ -z "$POLC_BASE" ]; then
+  check
+  exit
+fi
 
 # The event's base commit can be older than the one into which GitHub merged the pull request. Against the older one, a
 # pull request could bring back what the base branch has removed since. A shallow clone hides a commit's parents from
@@ -49,15 +53,27 @@ fetch . "$base"
 base=$commit
 fetch_submodules "$(git rev-parse --show-toplevel)" "$base"
 
-# Exit code 1 is a verdict. Anything higher means that there is none, which no setting lets pass.
+# Sets `reviewed` to polc's exit code. 1 is a verdict. Anything higher means that there is none, which no setting lets pass.
+digest=${POLC_ACCEPT:-}
 review() {
-  polc diff --git="$base" --format "$1" -- "$POLC_PATH" >"$RUNNER_TEMP/polc-review.$2" || [ $? -eq 1 ]
+  reviewed=0
+  polc diff --git="$base" ${digest:+"--accept=${digest#polc:}"} --format "$1" -- "$POLC_PATH" \
+    >"$RUNNER_TEMP/polc-review.$2" || reviewed=$?
+  [ "$reviewed" -le 1 ]
 }
-review markdown md
-review html html
-verdict=$(sed -n '1s/^## polc: \([a-z]*\).*/\1/p' "$RUNNER_TEMP/polc-review.md")
+if ! { review markdown md && review html html && review json json; }; then
+  check --config-from="$base" || true
+  exit "$reviewed"
+fi
+
+# Within a JSON string a quote is escaped, so no text of the pull request looks like a key.
+first_value_of() {
+  { grep -o "[{,]\"$1\":\"[0-9a-z]*\"" "$RUNNER_TEMP/polc-review.json" || true; } | sed -n '1s/.*:"\(.*\)"/\1/p'
+}
+verdict=$(first_value_of verdict)
 cat "$RUNNER_TEMP/polc-review.md" >>"$GITHUB_STEP_SUMMARY"
-printf 'verdict=%s\nreport=%s\n' "$verdict" "$RUNNER_TEMP/polc-review.html" >>"$GITHUB_OUTPUT"
+printf 'verdict=%s\ndigest=%s\nreport=%s\n' "$verdict" "$(first_value_of digest)" "$RUNNER_TEMP/polc-review.html" \
+  >>"$GITHUB_OUTPUT"
 
 if [ -n "$POLC_COMMENT_ON" ] && [ "$verdict" != equivalent ]; then
   # A pull request from a fork has a token that cannot comment.
@@ -65,8 +81,10 @@ if [ -n "$POLC_COMMENT_ON" ] && [ "$verdict" != equivalent ]; then
     echo "::warning::polc could not comment; the review is in the job's summary"
 fi
 
-case $verdict in
-  equivalent | narrows) ;;
-  *) [ "$POLC_ALLOW_WIDENING" = true ] || status=1 ;;
-esac
-exit "$status"
+# The pull request's own polc.toml and baseline count only if they excuse no more, or a reviewer has accepted them.
+if [ "$reviewed" -eq 0 ]; then
+  check
+else
+  check --config-from="$base"
+  [ "$POLC_ALLOW_WIDENING" = true ]
+fi

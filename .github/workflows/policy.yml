@@ -1,6 +1,8 @@
 name: Policy review
 
-on: pull_request
+on:
+  pull_request:
+    types: [opened, synchronize, reopened, labeled, unlabeled]
 
 permissions:
   contents: read
@@ -16,7 +18,15 @@ jobs:
         with:
           path: examples
           deny-warnings: true
-          allow-widening: ${{ contains(github.event.pull_request.labels.*.name, 'widening-approved') }}
+          # To accept a review, add the label `polc:DIGEST`. That takes triage or write rights. The label counts only in
+          # the run that adding it starts, which knows who did: a person, and not the author.
+          accept: >-
+            ${{ github.event.action == 'labeled'
+            && startsWith(github.event.label.name, 'polc:')
+            && github.event.sender.type == 'User'
+            && github.event.sender.id != github.event.pull_request.user.id
+            && github.event.label.name || '' }}
+          comment: ${{ github.event.action != 'labeled' && github.event.action != 'unlabeled' }}
       - if: always() && steps.polc.outputs.report != ''
         uses: actions/upload-artifact@v4
         with:

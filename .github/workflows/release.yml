@@ -53,8 +53,10 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
+      # By this file, an action that is pinned to a commit knows that it is the release.
+      - run: echo "$GITHUB_SHA" >COMMIT
       - run: sha256sum polc* >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes polc* SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes polc* SHA256SUMS COMMIT
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

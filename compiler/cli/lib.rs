@@ -3,6 +3,7 @@
 //! The library offers the [`monitor`], for hosts that embed it.
 
 mod arguments;
+mod checking;
 mod commands;
 mod disk;
 mod enforcement;
@@ -14,6 +15,7 @@ mod learning;
 mod loading;
 mod lsp;
 pub mod monitor;
+mod project;
 mod report;
 mod review;
 #[cfg(target_os = "linux")]

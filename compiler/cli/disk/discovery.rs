@@ -22,7 +22,7 @@ pub enum DiscoveryError {
     LinkToOtherKind(String),
 }
 
-pub fn policies_in(directory: &str) -> Result<Vec<String>, DiscoveryError> {
+pub fn policies_in(directory: &str, is_excluded: impl Fn(&Path) -> bool) -> Result<Vec<String>, DiscoveryError> {
     let is_linked_settings =
         |path: &Path| SETTINGS_DIRECTORIES.iter().any(|name| path.ends_with(name)) && path.is_symlink();
     let names = files_in(directory, |path| policies::has_policy_extension(path) || is_linked_settings(path))?;
@@ -41,7 +41,8 @@ pub fn policies_in(directory: &str) -> Result<Vec<String>, DiscoveryError> {
         });
         let name = linked.unwrap_or(name);
         let path = Path::new(&name);
-        if !lookalikes::is_set_aside(path.strip_prefix(&top).unwrap_or(path)) && is_policy(path)? {
+        if !is_excluded(path) && !lookalikes::is_set_aside(path.strip_prefix(&top).unwrap_or(path)) && is_policy(path)?
+        {
             found.push(name);
         }
     }

@@ -106,6 +106,15 @@ impl Snapshot {
         self.read_up_to(name, limits::FILE_BYTES as u64 + 1)
     }
 
+    /// Every byte that a name leads to, with the line ends that git has if it converted them on checkout.
+    pub fn read_as_committed(&self, name: &str) -> Result<Option<Vec<u8>>, DiskError> {
+        let Some(bytes) = self.read_up_to(name, u64::MAX)? else { return Ok(None) };
+        let plain = str::from_utf8(&bytes).ok().filter(|text| text.contains("\r\n")).map(|it| it.replace("\r\n", "\n"));
+        let object = self.file(name).and_then(|entry| entry.object.as_ref()).filter(|_| plain.is_some());
+        let committed = object.and_then(|object| self.objects.borrow_mut().read(object, u64::MAX).ok());
+        Ok(committed.filter(|committed| plain.is_some_and(|plain| plain.as_bytes() == committed)).or(Some(bytes)))
+    }
+
     fn read_up_to(&self, name: &str, limit: u64) -> Result<Option<Vec<u8>>, DiskError> {
         let read = |entry: &Entry| match (&entry.path, &entry.object) {
             (Some(path), _) => {

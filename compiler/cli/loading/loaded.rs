@@ -6,6 +6,7 @@ use polc_core::policy::ScopeNames;
 use polc_core::{Resolution, ScopedPolicy};
 use polc_runtime::monitor::RuntimePolicy;
 use polc_syntax::diagnostic::Diagnostic;
+use polc_syntax::limits;
 use polc_syntax::source::FileId;
 
 use super::error::{LoadError, PlainErrors};
@@ -18,15 +19,40 @@ pub struct LoadedPolicy {
     pub bundle: Option<String>,
     /// The scope that the `monitor.json` was built for.
     pub(super) built_for: ScopeNames,
+    pub content: Content,
+}
+
+/// What the root file holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    /// Nothing but blanks.
+    Blank,
+    Text,
+    /// It is too large or not UTF-8, so the sources lack some of it.
+    Undecoded,
+}
+
+impl Content {
+    pub(super) fn of(bytes: &[u8]) -> Self {
+        match str::from_utf8(bytes).ok().filter(|text| text.len() <= limits::FILE_BYTES) {
+            Some(text) if text.trim_start_matches('\u{feff}').trim_ascii().is_empty() => Self::Blank,
+            Some(_) => Self::Text,
+            None => Self::Undecoded,
+        }
+    }
 }
 
 impl From<Resolution> for LoadedPolicy {
     fn from(resolution: Resolution) -> Self {
-        Self { resolution, bundle: None, built_for: ScopeNames::default() }
+        Self { resolution, bundle: None, built_for: ScopeNames::default(), content: Content::Text }
     }
 }
 
 impl LoadedPolicy {
+    pub fn resolves(&self) -> bool {
+        self.resolution.policy.is_some()
+    }
+
     /// Makes the files' names relative to a directory, which is given with its last slash.
     pub fn relative_to(mut self, directory: &str) -> Self {
         let names = self.resolution.sources.files.iter_mut().map(|file| &mut file.name);

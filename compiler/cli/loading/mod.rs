@@ -1,6 +1,7 @@
 //! Reads and resolves the policy that a command line names. Nothing here prints.
 
 mod agent_tools;
+mod edited;
 mod error;
 mod loaded;
 
@@ -9,14 +10,16 @@ use std::path::Path;
 
 use polc_core::document::{Document, Loader, LoaderError, Location, NoSuchFile, Piece};
 use polc_core::policy::{Effect, Pattern, Policy, Rule, ScopeNames};
+use polc_formats::Format;
 use polc_runtime::paths::{self, linked_repository};
 use polc_syntax::build::Generated;
 use polc_syntax::source::{Authorship, FileId};
 use polc_targets::monitor::Bundle;
 
 pub use self::agent_tools::with_agent_tools;
+use self::edited::Edited;
 pub use self::error::{LoadError, PlainErrors};
-pub use self::loaded::LoadedPolicy;
+pub use self::loaded::{Content, LoadedPolicy};
 use crate::arguments::{DEFAULT_POLICY, LoadArgs};
 use crate::disk::policies::{self, Disk};
 use crate::disk::{DiskError, cannot_parse, cannot_read};
@@ -107,16 +110,62 @@ fn load_with_defaults(path: &str, args: &LoadArgs, defaults: Vec<(String, String
         let root = bundle.location(0).map_err(|error| cannot_parse(path, error))?;
         let built_for = ScopeNames { task: bundle.task.clone(), tool: bundle.tool.clone() };
         let resolution = polc_core::resolve(&mut bundle, &root, &params)?;
-        return Ok(LoadedPolicy { resolution, built_for, bundle: Some(path.to_owned()) });
+        return Ok(LoadedPolicy { resolution, built_for, bundle: Some(path.to_owned()), content: Content::Text });
     }
     params.extend(defaults);
+    resolve(&mut Disk::default(), path, bytes, args, &params)
+}
+
+/// `bytes` are those of the root file, and `loader` reads what it imports.
+fn resolve(
+    loader: &mut dyn Loader,
+    path: &str,
+    bytes: Vec<u8>,
+    args: &LoadArgs,
+    params: &BTreeMap<String, String>,
+) -> Result<LoadedPolicy, LoadError> {
+    let content = Content::of(&bytes);
     let root = policies::root_location(path).map_err(|error| cannot_read(path, error))?;
     let layer = |path: &String| {
         let read = policies::root_location(path).and_then(|location| Ok((location, policies::read_bytes(path)?)));
         read.map_err(|error| cannot_read(path, error))
     };
     let files = args.layer.iter().map(layer).chain([Ok((root, bytes))]).collect::<Result<_, DiskError>>()?;
-    Ok(layering::resolve(&mut Disk::default(), files, args.from, &params)?.into())
+    Ok(LoadedPolicy { content, ..layering::resolve(loader, files, args.from, params)?.into() })
+}
+
+/// Loads a policy as if the file at `real_path` had this text. The file is the root, or one that the root refers to.
+pub fn load_edited(path: &str, args: &LoadArgs, real_path: &Path, text: &str) -> Result<LoadedPolicy, LoadError> {
+    let bytes = match Path::new(path).canonicalize().is_ok_and(|root| root == real_path) {
+        true => text.as_bytes().to_vec(),
+        false => policies::read_bytes(path).map_err(|error| cannot_read(path, error))?,
+    };
+    resolve(&mut Edited { real_path, text }, path, bytes, args, &args.set.iter().cloned().collect())
+}
+
+/// The format that a file's path and text tell.
+pub fn detect(path: &str, text: &str) -> Format {
+    polc_formats::detect(
+        &std::path::absolute(path).map_or_else(|_| path.to_owned(), |path| policies::tidy(&path)),
+        text,
+    )
+}
+
+/// What holds where a file of this format is missing: its tool's defaults, or else the policy that grants nothing.
+pub fn without_file(path: &str, format: Format, args: &LoadArgs) -> Result<LoadedPolicy, LoadError> {
+    // srt refuses a file that lacks one of these lists. They are what it starts with where there is no file.
+    const SRT: &str = r#"{"network": {"allowedDomains": [], "deniedDomains": []},
+        "filesystem": {"denyRead": [], "allowWrite": [], "denyWrite": []}}"#;
+    let text = match format {
+        _ if format.tool().is_none() => return empty(),
+        Format::Codex | Format::CodexRules => "",
+        Format::Srt => SRT,
+        _ => "{}",
+    };
+    // `from` applies to the layers too, which may be in their tool's other format.
+    let from = args.from.or(Some(format).filter(|format| *format != detect(path, text)));
+    let args = LoadArgs { from, ..args.clone() };
+    resolve(&mut Disk::default(), path, text.into(), &args, &args.set.iter().cloned().collect())
 }
 
 /// The policy that grants nothing.

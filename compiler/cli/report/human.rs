@@ -6,7 +6,7 @@ use std::fmt;
 use miette::{GraphicalReportHandler, GraphicalTheme, LabeledSpan, SourceCode};
 use polc_formats::secrets::Redaction;
 use polc_report::located::evidence;
-use polc_syntax::diagnostic::Diagnostic;
+use polc_syntax::diagnostic::{Diagnostic, Severity};
 use polc_syntax::source::{FileId, Sources, Span};
 use polc_syntax::text;
 
@@ -30,6 +30,12 @@ struct Renderable {
 }
 
 pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream) -> String {
+    let findings: Vec<_> = diagnostics.iter().map(|diagnostic| (diagnostic, diagnostic.code.severity())).collect();
+    with_severities(&findings, sources, stream)
+}
+
+/// For diagnostics whose severities a project has chosen.
+pub fn with_severities(diagnostics: &[(&Diagnostic, Severity)], sources: &Sources, stream: Stream) -> String {
     if diagnostics.is_empty() {
         return String::new();
     }
@@ -38,14 +44,14 @@ pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream
     let handler = GraphicalReportHandler::new_themed(theme).with_wrap_lines(false).with_links(false);
     let mut out = String::new();
     // Errors must not be crowded out by warnings.
-    let errors = diagnostics.iter().filter(|diagnostic| diagnostic.is_error()).count();
+    let errors = diagnostics.iter().filter(|(_, severity)| *severity == Severity::Error).count();
     let mut remaining = [MAX_SHOWN.saturating_sub(errors), MAX_SHOWN];
-    for diagnostic in diagnostics {
-        let remaining = &mut remaining[usize::from(diagnostic.is_error())];
+    for &(diagnostic, severity) in diagnostics {
+        let remaining = &mut remaining[usize::from(severity == Severity::Error)];
         if *remaining > 0 {
             *remaining -= 1;
             let diagnostic = &redaction.diagnostic(diagnostic);
-            if handler.render_report(&mut out, &Renderable::new(diagnostic, sources, &redaction)).is_err() {
+            if handler.render_report(&mut out, &Renderable::new(diagnostic, severity, sources, &redaction)).is_err() {
                 out += &format!("{}: {}\n", sources.location(diagnostic.span), text::visible(&diagnostic.message));
             }
             out.push('\n');
@@ -58,7 +64,7 @@ pub fn diagnostics(diagnostics: &[Diagnostic], sources: &Sources, stream: Stream
 }
 
 impl Renderable {
-    fn new(diagnostic: &Diagnostic, sources: &Sources, redaction: &Redaction) -> Self {
+    fn new(diagnostic: &Diagnostic, severity: Severity, sources: &Sources, redaction: &Redaction) -> Self {
         let mut files: BTreeMap<FileId, Vec<(Span, Option<String>)>> = BTreeMap::new();
         for (span, label) in diagnostic.related.iter().take(MAX_LABELS) {
             files.entry(span.file).or_default().push((*span, Some(text::visible(label))));
@@ -81,8 +87,8 @@ impl Renderable {
         );
         let evidence: String = evidence(diagnostic).iter().map(|line| format!("\n{line}")).collect();
         Self {
-            code: Some(format!("{}[{}]", diagnostic.code.severity(), diagnostic.code)),
-            severity: if diagnostic.is_error() { miette::Severity::Error } else { miette::Severity::Warning },
+            code: Some(format!("{severity}[{}]", diagnostic.code)),
+            severity: if severity == Severity::Error { miette::Severity::Error } else { miette::Severity::Warning },
             message: text::visible(&text::shorten(&diagnostic.message, 1_000)) + &evidence,
             help: diagnostic.help.as_deref().map(|help| visible_lines(&text::shorten(help, 4_000))),
             other_files: files.into_values().map(renderable).collect(),

@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 
 const SCHEMA: &str = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
-/// `failures` are the messages for the paths that could not be checked at all.
-pub fn log(findings: &[LocatedDiagnostic], failures: &[String]) -> String {
+/// Each finding has one of `fingerprints`. `failures` are the messages for the paths that could not be checked at all.
+pub fn log(findings: &[LocatedDiagnostic], fingerprints: &[String], failures: &[String]) -> String {
     let codes: Vec<Code> = findings.iter().map(|finding| finding.code).collect::<BTreeSet<_>>().into_iter().collect();
-    let result = |finding: &LocatedDiagnostic| {
+    let result = |(finding, fingerprint): (&LocatedDiagnostic, &String)| {
         let related = finding.related.iter().enumerate();
         json!({
             "ruleId": finding.code,
@@ -22,6 +22,7 @@ pub fn log(findings: &[LocatedDiagnostic], failures: &[String]) -> String {
             "level": finding.severity,
             "message": message(&finding.in_full()),
             "locations": [{"physicalLocation": location(&finding.location)}],
+            "partialFingerprints": {"polcFinding/v1": fingerprint},
             "relatedLocations": related
                 .map(|(id, other)| json!({"id": id, "physicalLocation": location(&other.location), "message": message(&text::visible(&other.message))}))
                 .collect::<Vec<_>>(),
@@ -33,7 +34,7 @@ pub fn log(findings: &[LocatedDiagnostic], failures: &[String]) -> String {
         "tool": {"driver": {"name": "polc", "version": env!("CARGO_PKG_VERSION"), "rules": codes.iter().map(rule).collect::<Vec<_>>()}},
         "invocations": [{"executionSuccessful": failures.is_empty(), "toolExecutionNotifications": notifications}],
         "columnKind": "unicodeCodePoints",
-        "results": findings.iter().map(result).collect::<Vec<_>>(),
+        "results": findings.iter().zip(fingerprints).map(result).collect::<Vec<_>>(),
     });
     text::json(&json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}), true)
 }

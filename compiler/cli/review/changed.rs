@@ -5,19 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use polc_core::pattern::path;
-use polc_core::policy::{Loss, Unmodelled, Verb};
 use polc_formats::Format;
-use polc_syntax::source::{FileId, Span};
 use polc_syntax::text::quote;
+use serde_json::json;
 
-use super::ChangedFile;
 use super::agents::{self, AgentFiles, AgentFilesError};
+use super::digest::Digest;
+use super::sides::{self, Old, Sides};
+use super::{ChangedFile, excuses};
 use crate::arguments::LoadArgs;
 use crate::disk::checkout::{Checkout, CheckoutError};
 use crate::disk::discovery::{self, DiscoveryError};
 use crate::disk::snapshot::{self, Snapshot};
 use crate::disk::{self, DiskError, lookalikes};
 use crate::loading::{self, LoadError, LoadedPolicy};
+use crate::project::{Config, ProjectError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ChangesError {
@@ -35,12 +37,14 @@ pub enum ChangesError {
     Disk(#[from] DiskError),
     #[error(transparent)]
     Load(#[from] LoadError),
+    #[error(transparent)]
+    Project(#[from] ProjectError),
 }
 
-/// One policy, before and after. A side on which it does not exist has no name, and is an empty policy.
+/// One policy, before and after. A side on which it does not exist has no name.
 pub struct Versions {
     pub names: [Option<String>; 2],
-    pub sides: [LoadedPolicy; 2],
+    pub sides: Sides,
     /// The changed policies that import this policy. They precede it in [`Changed::policies`].
     pub importers: Vec<String>,
 }
@@ -48,6 +52,10 @@ pub struct Versions {
 pub struct Changed {
     pub policies: Vec<Versions>,
     pub others: Vec<ChangedFile>,
+    /// The old side's.
+    pub config: Config,
+    /// `None` if the content of a file is unknown.
+    pub digest: Option<Digest>,
 }
 
 type Policies = BTreeMap<String, Result<LoadedPolicy, LoadError>>;
@@ -56,9 +64,15 @@ pub fn since(revision: &str, paths: &[String], input: &LoadArgs) -> Result<Chang
     let checkout = Checkout::of(revision)?;
     let tops = &checkout.tops;
     let wanted = wanted(&checkout, paths)?;
-    let is_wanted = |name: &str| wanted.iter().any(|wanted| snapshot::is_within(name, wanted));
+    let (config, excuses) = excuses::compare(&checkout.sides)?;
+    let is_wanted = |name: &str| {
+        wanted.iter().any(|wanted| snapshot::is_within(name, wanted) && !config.excludes_within(name, wanted))
+    };
     let agent_files = [AgentFiles::find(&checkout.sides[0])?, AgentFiles::find(&checkout.sides[1])?];
-    let candidates = agent_files.each_ref().map(AgentFiles::policy_candidates);
+    let mut candidates = agent_files.each_ref().map(AgentFiles::policy_candidates);
+    for names in &mut candidates {
+        names.retain(|name| is_wanted(name) || !config.excludes_within(name, ""));
+    }
     let [old_names, new_names] = [0, 1].map(|side| {
         let mut names = BTreeSet::new();
         for name in candidates[side].iter().filter(|name| !lookalikes::is_set_aside(Path::new(name))) {
@@ -75,7 +89,7 @@ pub fn since(revision: &str, paths: &[String], input: &LoadArgs) -> Result<Chang
     // A file that was a policy on the old side is read as a policy on the new side too, whatever it looks like there.
     let moved = checkout.renamed.iter().filter(|(_, old)| old_names.contains(old)).map(|(new, _)| new);
     let moved = moved.filter(|name| candidates[1].contains(name));
-    let names: BTreeSet<&String> = old_names.iter().chain(&new_names).copied().chain(moved).collect();
+    let mut names: BTreeSet<&String> = old_names.iter().chain(&new_names).copied().chain(moved).collect();
     let load = |side: usize| -> Policies {
         let path = |name: &str| format!("{}{name}", tops[side]);
         let present = if side == 0 { &old_names } else { &candidates[1] };
@@ -87,20 +101,35 @@ pub fn since(revision: &str, paths: &[String], input: &LoadArgs) -> Result<Chang
 
     // A policy that does not resolve may import from any of the unreadable submodules.
     let is_any_broken = old.iter().chain(&new).any(|(name, loaded)| is_wanted(name) && !resolves(loaded));
-    let mut changed = compare_policies(&checkout, &agent_files, [old, new], &is_wanted)?;
-    changed.others.extend(agents::changes(&agent_files, &names, &is_wanted)?);
+    let mut search = Search {
+        checkout: &checkout,
+        agent_files: &agent_files,
+        input,
+        digest: Digest::default(),
+        dismissed: Vec::new(),
+    };
+    let is_policy = |name: &String| new_names.contains(name);
+    let (policies, mut others) = search.compare_policies([old, new], &is_wanted, &is_policy)?;
+    let Search { mut digest, dismissed, .. } = search;
+    names.retain(|name| !dismissed.contains(*name));
+    others.extend(agents::changes(&agent_files, &names, &is_wanted)?);
+    others.extend(excuses);
     for (name, commits) in &checkout.unreadable {
         if is_any_broken || is_wanted(name) || wanted.iter().any(|wanted| snapshot::is_within(wanted, name)) {
             let summary = "a submodule whose commits are not all here: fetch them, and polc compares its files";
             let names = commits.each_ref().map(|commit| commit.as_ref().map(|_| name.clone()));
-            changed.others.push(ChangedFile::unproved(names, vec![summary.to_owned()]));
+            others.push(ChangedFile::unproved(names, vec![summary.to_owned()]));
+            digest.add(json!([name, commits]));
         }
     }
-    Ok(changed)
+    for name in others.iter().flat_map(|other| other.names.iter().flatten()).collect::<BTreeSet<_>>() {
+        digest.add_file(&checkout.sides, name)?;
+    }
+    Ok(Changed { policies, others, config, digest: Some(digest) })
 }
 
 fn resolves(loaded: &Result<LoadedPolicy, LoadError>) -> bool {
-    loaded.as_ref().is_ok_and(|loaded| loaded.resolution.policy.is_some())
+    loaded.as_ref().is_ok_and(LoadedPolicy::resolves)
 }
 
 /// The old name and the new name of each policy.
@@ -124,84 +153,136 @@ fn pairs(checkout: &Checkout, old: &Policies, new: &Policies) -> Vec<[Option<Str
     pairs
 }
 
-fn compare_policies(
-    checkout: &Checkout,
-    agent_files: &[AgentFiles; 2],
-    [mut old, mut new]: [Policies; 2],
-    is_wanted: &dyn Fn(&str) -> bool,
-) -> Result<Changed, ChangesError> {
-    let importers = [importers(&old), importers(&new)];
-    let (mut versions, mut others) = (Vec::new(), Vec::new());
-    for names in pairs(checkout, &old, &new) {
-        let loaded =
-            [names[0].as_ref().and_then(|name| old.remove(name)), names[1].as_ref().and_then(|name| new.remove(name))];
-        let sources = loaded.iter().flatten().flatten().flat_map(|loaded| &loaded.resolution.sources.files);
-        let files: BTreeSet<&String> =
-            sources.filter(|file| !file.is_std).map(|file| &file.name).chain(names.iter().flatten()).collect();
-        let real_names = files.iter().flat_map(|name| checkout.sides.each_ref().map(|side| side.resolve(name)));
-        let is_wanted = files.iter().any(|name| is_wanted(name)) || real_names.into_iter().any(|name| is_wanted(&name));
-        let is_valid = |side: usize| loaded[side].as_ref().is_none_or(resolves);
-        if is_wanted && files.iter().any(|name| checkout.is_unreadable(name)) && !(is_valid(0) && is_valid(1)) {
-            let summary = "it imports from a submodule whose commits are not all here".to_owned();
-            others.push(ChangedFile::unproved(names, vec![summary]));
-            continue;
-        }
-        let mut is_unchanged = names[0] == names[1]
-            && loaded[0].as_ref().map(texts) == loaded[1].as_ref().map(texts)
-            && is_valid(0) == is_valid(1);
-        let [old_side, new_side] = &checkout.sides;
-        for name in &files {
-            // Codex loads no rules file that is a link. If a file is too large or not UTF-8, its text
-            // is incomplete, so its bytes are compared.
-            let is_link = |side: &Snapshot| side.entry(name).is_some_and(|entry| entry.link.is_some());
-            is_unchanged = is_unchanged
-                && is_link(old_side) == is_link(new_side)
-                && (is_valid(1) || old_side.has_same_content(new_side, name)?);
-        }
-        let importers_on =
-            |side: usize| names[side].as_ref().and_then(|name| importers[side].get(name)).cloned().unwrap_or_default();
-        // An imported file may use its importer's names, and then is no policy by itself.
-        let is_fragment = [0, 1].map(|side| !is_valid(side) && !importers_on(side).is_empty());
-        let is_only_a_part = [0, 1].iter().all(|side| names[*side].is_none() || !importers_on(*side).is_empty());
-        if !is_wanted || is_unchanged || is_only_a_part && is_fragment.contains(&true) {
-            continue;
-        }
-        let importers = if is_only_a_part { [importers_on(0), importers_on(1)].concat() } else { Vec::new() };
-        let [before, after] = loaded;
-        let or_empty = |loaded: Option<Result<LoadedPolicy, LoadError>>, is_fragment: bool| {
-            loaded.filter(|_| !is_fragment).unwrap_or_else(loading::empty)
-        };
-        let mut sides = [or_empty(before, is_fragment[0])?, or_empty(after, is_fragment[1])?];
-        note_if_lost(&names, agent_files, &mut sides[0]);
-        versions.push(Versions { names, sides, importers });
-    }
-    versions.sort_by_key(|versions| versions.importers.len());
-    Ok(Changed { policies: versions, others })
+/// Pairs the policies of two sides.
+struct Search<'s> {
+    checkout: &'s Checkout,
+    agent_files: &'s [AgentFiles<'s>; 2],
+    input: &'s LoadArgs,
+    /// Of the policies that changed.
+    digest: Digest,
+    /// The new names of policies that moved to where they are none.
+    dismissed: Vec<String>,
 }
 
-/// Marks the old side as unmodelled if its tool would not find the new side. Such a tool falls back on its defaults,
-/// whereas an empty policy denies everything.
-fn note_if_lost(names: &[Option<String>; 2], agent_files: &[AgentFiles; 2], old: &mut LoadedPolicy) {
-    let (Some(name), Some(policy)) = (&names[0], &mut old.resolution.policy) else { return };
-    // An agent finds its files by their paths, and every rules file in one directory.
-    let is_found_by_name = (0..2).any(|side| names[side].as_ref().is_some_and(|name| agent_files[side].contains(name)));
-    let is_moved = |new: &String| {
+impl Search<'_> {
+    /// `is_policy` says whether a search takes a file of the new side for a policy.
+    fn compare_policies(
+        &mut self,
+        [mut old, mut new]: [Policies; 2],
+        is_wanted: &dyn Fn(&str) -> bool,
+        is_policy: &dyn Fn(&String) -> bool,
+    ) -> Result<(Vec<Versions>, Vec<ChangedFile>), ChangesError> {
+        let checkout = self.checkout;
+        let importers = [importers(&old), importers(&new)];
+        let (mut versions, mut others) = (Vec::new(), Vec::new());
+        for names in pairs(checkout, &old, &new) {
+            let loaded = [
+                names[0].as_ref().and_then(|name| old.remove(name)),
+                names[1].as_ref().and_then(|name| new.remove(name)),
+            ];
+            let sources = loaded.iter().flatten().flatten().flat_map(|loaded| &loaded.resolution.sources.files);
+            let files: BTreeSet<&String> =
+                sources.filter(|file| !file.is_std).map(|file| &file.name).chain(names.iter().flatten()).collect();
+            let real_names = files.iter().flat_map(|name| checkout.sides.each_ref().map(|side| side.resolve(name)));
+            let is_wanted =
+                files.iter().any(|name| is_wanted(name)) || real_names.into_iter().any(|name| is_wanted(&name));
+            let is_valid = |side: usize| loaded[side].as_ref().is_none_or(resolves);
+            if is_wanted && files.iter().any(|name| checkout.is_unreadable(name)) && !(is_valid(0) && is_valid(1)) {
+                let summary = "it imports from a submodule whose commits are not all here".to_owned();
+                self.add_to_digest(&names, &files, &loaded)?;
+                others.push(ChangedFile::unproved(names, vec![summary]));
+                continue;
+            }
+            let mut is_unchanged = names[0] == names[1]
+                && loaded[0].as_ref().map(texts) == loaded[1].as_ref().map(texts)
+                && is_valid(0) == is_valid(1);
+            let [old_side, new_side] = &checkout.sides;
+            for name in &files {
+                // Codex loads no rules file that is a link. If a file is too large or not UTF-8, its text
+                // is incomplete, so its bytes are compared.
+                let is_link = |side: &Snapshot| side.entry(name).is_some_and(|entry| entry.link.is_some());
+                is_unchanged = is_unchanged
+                    && is_link(old_side) == is_link(new_side)
+                    && (is_valid(1) || old_side.has_same_content(new_side, name)?);
+            }
+            let importers_on = |side: usize| {
+                names[side].as_ref().and_then(|name| importers[side].get(name)).cloned().unwrap_or_default()
+            };
+            // An imported file may use its importer's names, and then is no policy by itself.
+            let is_fragment = [0, 1].map(|side| !is_valid(side) && !importers_on(side).is_empty());
+            let is_only_a_part = [0, 1].iter().all(|side| names[*side].is_none() || !importers_on(*side).is_empty());
+            if !is_wanted || is_unchanged || is_only_a_part && is_fragment.contains(&true) {
+                continue;
+            }
+            let importers = if is_only_a_part { [importers_on(0), importers_on(1)].concat() } else { Vec::new() };
+            self.add_to_digest(&names, &files, &loaded)?;
+            let [before, after] = loaded;
+            let whole = |loaded: Option<Result<LoadedPolicy, LoadError>>, side: usize| {
+                let is_whole = |it: &LoadedPolicy| !is_fragment[side] || self.format_of(it, side).tool().is_some();
+                loaded.transpose().map(|loaded| loaded.filter(is_whole))
+            };
+            let (before, after) = (whole(before, 0)?, whole(after, 1)?);
+            if before.as_ref().is_some_and(|before| self.is_moved_away(&names, before)) {
+                let [old_name, new_name] = names;
+                versions.push(self.versions([old_name, None], [before, None], importers.clone())?);
+                if new_name.as_ref().is_some_and(is_policy) {
+                    versions.push(self.versions([None, new_name], [None, after], importers)?);
+                } else {
+                    self.dismissed.extend(new_name);
+                }
+            } else {
+                versions.push(self.versions(names, [before, after], importers)?);
+            }
+        }
+        versions.sort_by_key(|versions| versions.importers.len());
+        Ok((versions, others))
+    }
+
+    fn add_to_digest(
+        &mut self,
+        names: &[Option<String>; 2],
+        files: &BTreeSet<&String>,
+        loaded: &[Option<Result<LoadedPolicy, LoadError>>; 2],
+    ) -> Result<(), DiskError> {
+        let sides = &self.checkout.sides;
+        self.digest.add(json!(names));
+        for policy in loaded.iter().flatten().flatten() {
+            self.digest.add_policy(policy);
+        }
+        let mut in_repository = files.iter().filter(|name| sides.iter().any(|side| side.file(name).is_some()));
+        in_repository.try_for_each(|name| self.digest.add_file(sides, name))
+    }
+
+    fn versions(
+        &self,
+        names: [Option<String>; 2],
+        [old, new]: [Option<LoadedPolicy>; 2],
+        importers: Vec<String>,
+    ) -> Result<Versions, LoadError> {
+        let Checkout { sides: [old_side, _], tops, .. } = self.checkout;
+        let old = match (old, &names) {
+            (Some(old), _) => Old::Loaded(Box::new(old)),
+            (None, [None, Some(name)]) if old_side.entry(name).or(old_side.file(name)).is_some() => Old::Unread,
+            (None, _) => Old::Absent,
+        };
+        let sides = Sides::new(old, new, [&tops[0], &tops[1]], self.input)?;
+        Ok(Versions { names, sides, importers })
+    }
+
+    fn format_of(&self, policy: &LoadedPolicy, side: usize) -> Format {
+        sides::format_of(policy, &self.checkout.tops[side], self.input)
+    }
+
+    /// Whether a file has a new name under which its tool does not take it for the same settings.
+    fn is_moved_away(&self, names: &[Option<String>; 2], old: &LoadedPolicy) -> bool {
+        let [Some(name), Some(new)] = names else { return false };
+        // An agent finds its files by their paths, and every rules file in one directory. srt is told where its file is.
+        let format = self.format_of(old, 0);
+        let is_found_by_name = self.agent_files[0].contains(name) || self.agent_files[1].contains(new);
         let is_rules = |name: &String| name.ends_with(".rules");
         let is_beside = is_rules(name) && is_rules(new) && snapshot::parent(name) == snapshot::parent(new);
         let is_renamed = is_found_by_name && new != name || !new.rsplit('/').take(2).eq(name.rsplit('/').take(2));
-        is_renamed && !is_beside
-    };
-    let is_lost = match polc_formats::detect(&format!("/{name}"), &old.resolution.sources.file(FileId::ROOT).text) {
-        Format::ClaudeCode | Format::Codex | Format::CodexRules | Format::OpenCode | Format::Gemini => {
-            names[1].as_ref().is_none_or(is_moved)
-        }
-        Format::Seccomp | Format::Srt => names[1].is_none(),
-        Format::Pol | Format::Native | Format::OpenShell => false,
-    };
-    if is_lost {
-        let what = format!("{name} itself, without which its tool falls back on its defaults");
-        let (span, verb, loss) = (Span::default(), Verb::Call, Loss::Behaviour);
-        policy.unmodelled.push(Unmodelled { span, verb, what, loss, meaning: None, parts: None });
+        format.tool().is_some() && format != Format::Srt && is_renamed && !is_beside
     }
 }
 

@@ -2,9 +2,12 @@
 
 pub mod agents;
 pub mod changed;
+pub mod digest;
+mod excuses;
 mod findings;
 mod reviewed;
 mod secrets;
+pub mod sides;
 
 use polc_analysis::diff::{self, Comparison};
 use polc_analysis::graph::Graph;

@@ -70,6 +70,19 @@ fn sarif_is_whole_with_no_finding_and_with_a_file_that_cannot_be_read() {
 }
 
 #[test]
+fn sarif_fingerprints_survive_moved_lines_and_tell_findings_apart() {
+    let fingerprints = |policy: &str| -> Vec<String> {
+        let run = sarif(&Scratch::with_policy(policy), &[], 0);
+        let of = |result: &Value| result["partialFingerprints"]["polcFinding/v1"].as_str().unwrap().to_owned();
+        run["results"].as_array().unwrap().iter().map(of).collect()
+    };
+    let first = fingerprints("allow call a\nallow call a\nallow call a\n");
+    assert!(first.len() == 2 && first[0] != first[1], "{first:?}");
+    assert_eq!(fingerprints("# Moved.\r\n\r\nallow call z allow  call a  allow call a\r\n  allow call a"), first);
+    assert!(!first.contains(&fingerprints("allow call b\nallow call b\n")[0]));
+}
+
+#[test]
 fn each_annotation_is_one_line_that_no_text_can_end() {
     let outcome = hostile().polc(&["check", ".", "--format", "github"]).expect_code(1);
     assert!(!outcome.stdout.contains(['\r', '\u{1b}', '\u{202e}']) && !outcome.stdout.contains("##["), "{outcome:?}");

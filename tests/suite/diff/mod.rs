@@ -1,12 +1,16 @@
 //! `polc diff`.
 
+mod accepting;
 mod agent_entries;
 mod agents;
 mod assertions;
 mod corpus;
+mod defaults;
+mod excuses;
 mod formats;
 mod git;
 mod history;
+mod installer;
 mod leaves;
 mod meaning;
 mod submodules;

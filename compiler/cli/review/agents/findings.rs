@@ -34,10 +34,10 @@ pub enum CheckError {
 
 /// The findings for each agent's file that is no policy, at a path or beneath it. A file that says nothing about what an
 /// agent may do is left out, unless it is the one that was named.
-pub fn check(path: &str) -> Result<Vec<(Sources, Vec<Diagnostic>)>, CheckError> {
+pub fn check(path: &str, is_excluded: impl Fn(&Path) -> bool) -> Result<Vec<(Sources, Vec<Diagnostic>)>, CheckError> {
     let is_search = Path::new(path).is_dir();
     let names = if is_search {
-        discovery::files_in(path, |file| kind_on_disk(file).is_some() && file.is_file())?
+        discovery::files_in(path, |file| kind_on_disk(file).is_some() && file.is_file() && !is_excluded(file))?
     } else {
         vec![path.to_owned()]
     };

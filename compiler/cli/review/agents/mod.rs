@@ -27,7 +27,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 pub use self::files::{AgentFiles, AgentFilesError};
-pub use self::findings::{CheckError, check};
+pub use self::findings::check;
 use self::scripts::Script;
 use self::settings::Settings;
 use self::table::{Contents, Kind, Syntax};
