@@ -61,7 +61,7 @@ impl Citations {
     pub fn finish(self) -> Diff {
         let mut changes = describe(&self.changes, self.shown.each_ref());
         changes.extend(self.unproved);
-        changes.sort_by_key(|change| change.direction);
+        changes.sort_by_key(DescribedChange::rank);
         Diff { changes, findings: Vec::new(), note: None, sources: self.shown, graph: None }
     }
 

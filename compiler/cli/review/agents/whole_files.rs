@@ -180,18 +180,18 @@ fn meaning(Script { name, entry }: &Script, usage: &Usage, edit: Edit) -> Meanin
     };
     let code = match edit {
         Edit::Added | Edit::Removed => subject.clone(),
-        Edit::Content => "its new code".to_owned(),
-        Edit::Relinked => "another file in its place".to_owned(),
-        Edit::Executable(true) => "it as an executable file".to_owned(),
-        Edit::Executable(false) => "it as a file that is not executable".to_owned(),
+        Edit::Content => "new code".to_owned(),
+        Edit::Relinked => "another file".to_owned(),
+        Edit::Executable(true) => "a file that is newly executable".to_owned(),
+        Edit::Executable(false) => "a file that is no longer executable".to_owned(),
     };
     // A script may name another without running it.
     let loader = usage.loaders.iter().find(|loader| loader.name != *name).filter(|_| !usage.is_direct);
     let action = match usage.role {
         _ if usage.runner == *name => format!("loads {code}"),
-        _ if let Some(loader) = loader => format!("has a way to run {code}, through {}", quote(&loader.name)),
+        _ if let Some(loader) = loader => format!("can run {code} through {}", quote(&loader.name)),
         Role::Allowed => format!("runs {code} without asking, by a rule in {runner}"),
-        Role::Program | Role::Unknown | Role::Guard => format!("runs {code}, by a command in {runner}"),
+        Role::Program | Role::Unknown | Role::Guard => format!("runs {code} by a command in {runner}"),
     };
     let kind = if usage.role == Role::Guard { EntryKind::Guard } else { EntryKind::Grant };
     Meaning::new(kind, subject, action).with_risk(Risk::AnyCode)
