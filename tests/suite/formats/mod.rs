@@ -8,9 +8,15 @@ mod codex_rules;
 mod corpus;
 mod editors;
 mod files;
+mod gemini;
+#[cfg(target_os = "linux")]
+mod gemini_itself;
 mod layers;
 mod native;
 mod network;
+mod opencode;
+#[cfg(target_os = "linux")]
+mod opencode_itself;
 mod oracle;
 mod sandbox;
 #[cfg(target_os = "linux")]

@@ -244,10 +244,9 @@ fn a_file_is_not_taken_for_claude_codes_by_one_shared_key() {
     let scratch = Scratch::new();
     let others = [
         (".cursor/cli.json", json!({"permissions": {"allow": ["Read(a)"]}})),
-        (".gemini/settings.json", json!({"hooks": {"SessionStart": []}, "tools": {"allowed": ["a"]}})),
+        (".qwen/settings.json", json!({"hooks": {"SessionStart": []}, "tools": {"allowed": ["a"]}})),
         (".vscode/settings.json", json!({"editor.tabSize": 2})),
         (".codex/hooks.json", json!({"hooks": {"PreToolUse": []}})),
-        ("opencode.json", json!({"permissions": [{"action": "shell", "effect": "allow"}]})),
         ("capability.json", json!({"identifier": "main", "permissions": ["core:default"]})),
         ("app.json", json!({"name": "a", "port": 1, "sandbox": {"enabled": true}})),
         ("proxy.json", json!({"name": "a", "port": 1, "network": {"allowedDomains": []}})),

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use indexmap::IndexMap;
+use polc_formats::jsonc::{TrailingCommas, without_comments};
 use polc_formats::syntax_hints;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
@@ -43,10 +44,8 @@ pub fn json(text: &str) -> Result<Value, SyntaxError> {
 
 /// JSON with comments and trailing commas.
 pub fn jsonc(text: &str) -> Result<Value, SyntaxError> {
-    match without_comments(text).and_then(|bytes| String::from_utf8(bytes).ok()) {
-        Some(plain) if plain.trim_ascii().is_empty() => Ok(Value::empty()),
-        plain => json(plain.as_deref().unwrap_or(text)),
-    }
+    let plain = without_comments(text, TrailingCommas::Allowed);
+    if plain.trim_ascii().is_empty() { Ok(Value::empty()) } else { json(&plain) }
 }
 
 pub fn yaml(text: &str) -> Result<Value, SyntaxError> {
@@ -183,40 +182,6 @@ fn from_toml_value(value: &toml::Spanned<DeValue>) -> Value {
         DeValue::Table(table) => from_toml_table(table),
     };
     data.at(value.span())
-}
-
-/// JSONC as JSON: comments and trailing commas become spaces. `None` if a comment is not closed.
-fn without_comments(text: &str) -> Option<Vec<u8>> {
-    let mut json = text.as_bytes().to_vec();
-    let (mut at, mut last_comma) = (0, None);
-    while at < json.len() {
-        let comment_length = match &json[at..] {
-            // Some parsers end a line at these separators too.
-            [b'/', b'/', ..] => text[at..].find(['\n', '\u{2028}', '\u{2029}']).unwrap_or(text.len() - at),
-            [b'/', b'*', ..] => text[at + 2..].find("*/")? + 4,
-            _ => 0,
-        };
-        json[at..at + comment_length].fill(b' ');
-        match json[at] {
-            b' ' | b'\t' | b'\n' => {}
-            b',' => last_comma = Some(at),
-            b']' | b'}' => {
-                if let Some(comma) = last_comma.take() {
-                    json[comma] = b' ';
-                }
-            }
-            b'"' => {
-                last_comma = None;
-                at += 1;
-                while *json.get(at)? != b'"' {
-                    at += if json[at] == b'\\' { 2 } else { 1 };
-                }
-            }
-            _ => last_comma = None,
-        }
-        at += comment_length.max(1);
-    }
-    Some(json)
 }
 
 type YamlNode = Tagged<Spanned<Yaml>>;

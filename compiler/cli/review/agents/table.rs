@@ -204,7 +204,7 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&[".codex/agents/**/*.toml"], CODEX_AGENT),
 
     (&[".gemini/settings.json", ".qwen/settings.json"], Kind::new("Gemini CLI's settings", Syntax::Jsonc, GEMINI_KEYS).or_policy()),
-    (&[".gemini/policies/*.toml"], Kind::new("Gemini CLI's policy", Syntax::Toml, ALL)),
+    (&[".gemini/policies/*.toml"], Kind::new("Gemini CLI's policy", Syntax::Toml, ALL).or_policy()),
     (&[".gemini/commands/**/*.toml"], Kind { syntax: Syntax::TomlPrompt, ..PROMPT }),
     (&[".gemini/sandbox*", ".gemini/.env"], Kind::new("Gemini CLI's sandbox or environment", Syntax::Script, ALL)),
     (&["opencode.json", "opencode.jsonc", ".opencode.json"], Kind::new("OpenCode's settings", Syntax::Jsonc, OPENCODE_KEYS).or_policy()),

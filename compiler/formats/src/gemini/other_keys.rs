@@ -22,9 +22,11 @@ const COSMETIC: &[&str] = &[
     "general.disableAutoUpdate", "general.disableUpdateNag", "general.enableAutoUpdate", "general.enableAutoUpdateNotification",
     "general.enableNotifications", "general.enablePromptCompletion", "general.retryFetchErrors", "tools.shell.showColor",
     "tools.shell.inactivityTimeout", "tools.useRipgrep", "tools.truncateToolOutputThreshold", "hooksConfig.notifications",
+    "security.auth.selectedType", "general.topicUpdateNarration", "experimental.topicUpdateNarration", "experimental.voiceMode",
     // The names from before the settings had sections.
     "theme", "customThemes", "vimMode", "preferredEditor", "hideTips", "hideBanner", "showLineNumbers", "showMemoryUsage",
-    "contextFileName", "checkpointing", "maxSessionTurns", "usageStatisticsEnabled",
+    "contextFileName", "checkpointing", "maxSessionTurns", "usageStatisticsEnabled", "selectedAuthType",
+    "hasSeenIdeIntegrationNudge", "ideMode",
 ];
 /// The keys that become rules, or that this module reads one by one.
 #[rustfmt::skip]
@@ -55,12 +57,15 @@ const MODE: Switch = Switch {
     values: &["\"plan\""],
     ..flag("general.defaultApprovalMode", Restriction, None, "starts by making a plan")
 };
-const SWITCHES: [Switch; 9] = [
+const SWITCHES: [Switch; 11] = [
     Switch {
         values: &["true", "\"docker\"", "\"podman\"", "\"sandbox-exec\"", "\"runsc\"", "\"lxc\""],
         ..flag("tools.sandbox", Restriction, None, "runs in a sandbox")
     },
     flag("tools.sandboxNetworkAccess", Grant, Some(Risk::WayOut), "reaches the network from its sandbox"),
+    // Earlier releases read these two.
+    flag("autoAccept", Grant, None, "needs no approval for the calls that it takes for safe"),
+    flag("tools.autoAccept", Grant, None, "needs no approval for the calls that it takes for safe"),
     flag("security.toolSandboxing", Restriction, None, "runs its tools in a sandbox"),
     flag("security.disableYoloMode", Restriction, None, "refuses to start in YOLO mode"),
     flag("security.disableAlwaysAllow", Restriction, None, "asks again after each approval"),

@@ -158,6 +158,8 @@ impl<'n> Settings<'n> {
             .map(|(_, written)| split(written).0)
             .collect();
         let is_listed = |name: &str| self.texts("tools.core").iter().any(|(_, written)| split(written).0 == name);
+        let is_registered =
+            |name: &str| self.texts("tools.core").iter().any(|(_, it)| it.split('(').next() == Some(name));
         let unprompted = CORE_TOOLS[..4].iter().map(|(tool, _)| *tool);
         let unprompted =
             Vec::from_iter(unprompted.filter(|tool| is_listed(tool) && !decided.contains(tool)).map(quote));
@@ -168,7 +170,7 @@ impl<'n> Settings<'n> {
             layers[list.layer].reader.ineffective(list.key, message, help);
         }
         rules.push(Rule::new(list, Deny, tools_named("*"), CORE - REST));
-        let left_out = CORE_TOOLS.iter().filter(|(tool, class)| !is_listed(tool) && !is_listed(class));
+        let left_out = CORE_TOOLS.iter().filter(|(tool, class)| !is_registered(tool) && !is_registered(class));
         for (tool, _) in left_out {
             let mut rule = Rule::new(list, Deny, tools_named(tool), UNREGISTERED);
             rule.entry.is_implied = true;

@@ -17,7 +17,7 @@ use crate::tree::{Node, Value};
 const COSMETIC: &[&str] = &[
     "theme", "tui", "keybinds", "layout", "username", "model", "small_model", "autoupdate", "logLevel", "compaction",
     "watcher", "instructions", "snapshot", "tool_output", "attachment", "experimental.mcp_timeout",
-    "experimental.disable_paste_summary",
+    "experimental.disable_paste_summary", "skills.paths",
 ];
 #[rustfmt::skip]
 const COSMETIC_IN_AGENT: &[&str] = &[

@@ -128,9 +128,12 @@ fn is_disabled(entries: &[Entry]) -> bool {
 
 /// Adds the requests that the list has no say in.
 fn with_unchecked<'n>(mut entries: Vec<Entry<'n>>, target: Target, top: Located<'n>) -> Vec<Entry<'n>> {
+    let is_restricted = |pattern: &&str| {
+        entries.iter().any(|entry| entry.effect != Allow && entry.wildcard.may_overlap(&Wildcard::new(pattern)))
+    };
     let unchecked: BTreeSet<&str> = match target {
-        Target::Commands if !is_disabled(&entries) => UNCHECKED_COMMANDS.into(),
-        Target::Calls => decided_elsewhere().collect(),
+        Target::Commands if !is_disabled(&entries) => UNCHECKED_COMMANDS.into_iter().filter(is_restricted).collect(),
+        Target::Calls => decided_elsewhere().filter(is_restricted).collect(),
         _ => BTreeSet::new(),
     };
     entries.extend(unchecked.into_iter().map(|pattern| Entry::implied(top, Allow, pattern)));
@@ -171,7 +174,9 @@ fn entry<'n>(rule: &Rule<'n>, name: &str, target: Target, anchors: &Anchors) -> 
     let is_unknown = is_computed || has_drive && matches!(target, Target::Outside(_));
     let condition =
         is_unknown.then(|| format!("by the pattern {} for {}", text::quote(&pattern), text::quote(rule.permission)));
-    Some(Entry { at: rule.at, is_implied: rule.origin == Origin::BuiltIn, effect: rule.effect, wildcard, condition })
+    // Fetching is allowed by default, so no check should report a rule that says so.
+    let is_implied = rule.origin == Origin::BuiltIn || target == Target::Fetches && rule.effect == Allow;
+    Some(Entry { at: rule.at, is_implied, effect: rule.effect, wildcard, condition })
 }
 
 /// Whether a pattern can match a path within the work tree, as written from there.

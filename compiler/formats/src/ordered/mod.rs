@@ -109,7 +109,9 @@ impl<'n> Translator<'n> {
         let agents = Vec::from_iter(of_agents.iter().map(|(agent, _)| *agent));
         for ((entry, rule), holders) in rules.items {
             let (reader, rule) = (&mut layers[entry.at.layer].reader, Holders::of(&holders, &agents).limit(rule));
-            if entry.is_implied { reader.imply(entry.at.key, rule) } else { reader.translate(entry.at.key, rule) }
+            // No check should report a restriction on what another list has denied.
+            let is_implied = entry.is_implied || target.only_restricts();
+            if is_implied { reader.imply(entry.at.key, rule) } else { reader.translate(entry.at.key, rule) }
         }
         for ((entry, what, meaning), holders) in unmodelled.items {
             let (key, what) = (entry.at.key, what + &Holders::of(&holders, &agents).words());
@@ -156,9 +158,10 @@ impl<'n> Translator<'n> {
         let own_exception = Vec::from_iter(beneath(&entry.wildcard).map(|(pattern, _)| pattern));
         let grant = target.rule(Effect::Allow, &entry.wildcard, pattern, own_exception.clone());
         let mut rules = match entry.effect {
+            Effect::Allow if target.only_restricts() => return Vec::new(),
             Effect::Allow => return vec![grant],
-            Effect::Ask => vec![grant.with_approval()],
-            Effect::Deny => Vec::new(),
+            Effect::Ask if !target.only_restricts() => vec![grant.with_approval()],
+            Effect::Ask | Effect::Deny => Vec::new(),
         };
         let conflicts = |other: &&Live| {
             other.pattern.is_some()

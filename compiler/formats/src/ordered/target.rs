@@ -27,7 +27,8 @@ pub enum Target {
     Fetches,
     /// A path from the workspace.
     Inside(&'static [Verb]),
-    /// An absolute path outside the workspace. Several lists govern these at once.
+    /// An absolute path outside the workspace. The list for both reading and writing grants these, and a list for one
+    /// verb only restricts them further.
     Outside(&'static [Verb]),
 }
 
@@ -56,6 +57,10 @@ impl Target {
     /// Whether the grants of another list cover the same requests, so that leaving out a grant restricts nothing.
     pub fn is_shared(self) -> bool {
         matches!(self, Self::Argument { .. } | Self::Outside(_))
+    }
+
+    pub fn only_restricts(self) -> bool {
+        matches!(self, Self::Outside([_]))
     }
 
     /// `None` if the language has no such pattern.

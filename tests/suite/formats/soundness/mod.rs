@@ -9,7 +9,7 @@ use crate::support::Scratch;
 
 /// The verdict of `polc diff` on two versions of a file with this name.
 #[track_caller]
-fn verdict(name: &str, old: &str, new: &str) -> String {
+pub fn verdict(name: &str, old: &str, new: &str) -> String {
     let (scratch, names) = (Scratch::new(), [format!("old/{name}"), format!("new/{name}")]);
     scratch.write(&names[0], old);
     scratch.write(&names[1], new);
