@@ -28,10 +28,10 @@ pub struct Finding {
 impl Checked {
     pub fn of_policy(Resolution { sources, diagnostics, policy, .. }: Resolution, project: &Project) -> Self {
         let Some(policy) = policy else {
-            let diagnostics = checks::unresolved(diagnostics, &sources);
+            let diagnostics = checks::unresolved(diagnostics);
             return Self::new(sources, diagnostics, project, Diagnostic::is_error);
         };
-        let diagnostics = checks::run(&policy, &sources, diagnostics, Severity::Warning);
+        let diagnostics = checks::unfolded(&policy, &sources, diagnostics, Severity::Warning);
         let is_sound = !diagnostics.iter().any(Diagnostic::is_error);
         let passed = if is_sound { [policy.assertions.len(), policy.tests.len()] } else { [0, 0] };
         Self { passed, ..Self::of_diagnostics(sources, diagnostics, project) }
@@ -62,6 +62,12 @@ impl Checked {
     pub fn excuse(&mut self, is_known: impl Fn(&KnownFinding) -> bool) {
         let is_excused = |finding: &mut Finding| !finding.is_fatal && is_known(&finding.identity);
         self.in_baseline.extend(self.findings.extract_if(.., is_excused).map(|finding| finding.identity));
+    }
+
+    /// Folds like findings into one. This comes last, so that a known entry cannot stand for a new one.
+    #[must_use]
+    pub fn folded(self) -> Self {
+        Self { findings: checks::fold_by(self.findings, |finding| &mut finding.diagnostic, &self.sources), ..self }
     }
 
     pub fn summary(&self) -> String {

@@ -140,7 +140,7 @@ impl Check {
                         if self.write_baseline {
                             covered.add(&mut checked);
                         }
-                        self.report(checked, outcome)?;
+                        self.report(checked.folded(), outcome)?;
                     }
                     Err(error) => {
                         covered.has_unreadable_file = true;

@@ -44,7 +44,7 @@ pub fn publish_after_each(changes: &Receiver<Workspace>) {
 pub fn findings(Resolution { policy, sources, diagnostics, .. }: &Resolution) -> Vec<Diagnostic> {
     match policy {
         Some(policy) => checks::run(policy, sources, diagnostics.clone(), Severity::Warning),
-        None => checks::unresolved(diagnostics.clone(), sources),
+        None => checks::unresolved(diagnostics.clone()),
     }
 }
 

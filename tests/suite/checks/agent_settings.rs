@@ -191,3 +191,14 @@ fn opencode_and_gemini_cli_get_the_same_findings() {
     assert_eq!(gemini("run_shell_command(curl)"), "downloader");
     assert_eq!(gemini("run_shell_command(git status)"), "");
 }
+
+#[test]
+fn a_baseline_knows_each_entry_of_a_folded_finding() {
+    let scratch = Scratch::new();
+    scratch.write(CLAUDE, permissions(&["Bash(node:*)", "Bash(perl:*)"], &[]).to_string());
+    scratch.polc(&["check", ".", "--write-baseline"]).success();
+    scratch.write(CLAUDE, permissions(&["Bash(perl:*)"], &[]).to_string());
+    scratch.polc(&["check", ".", "--deny-warnings"]).success();
+    scratch.write(CLAUDE, permissions(&["Bash(node:*)", "Bash(ruby:*)"], &[]).to_string());
+    scratch.polc(&["check", ".", "--deny-warnings"]).expect_code(1).says("\"Bash(ruby:*)\" lets");
+}

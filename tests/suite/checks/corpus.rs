@@ -12,7 +12,8 @@ fn the_march_policy_has_its_three_kinds_of_mistake() {
         [("stays writable", &[28][..]), ("without a `protocol`", &[59, 63]), ("no binaries", &[163, 175])]
     {
         let such = found.iter().filter(|finding| text(finding, "message").contains(words));
-        assert_eq!(such.map(line).collect::<Vec<_>>(), lines, "{words}");
+        let entries = such.flat_map(|finding| std::iter::once(finding).chain(finding["related"].as_array().unwrap()));
+        assert_eq!(entries.map(line).collect::<Vec<_>>(), lines, "{words}");
     }
 }
 

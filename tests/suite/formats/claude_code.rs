@@ -199,8 +199,9 @@ fn a_file_as_an_editor_saves_it_means_the_same() {
 fn dozens_of_command_rules_are_checked_within_the_budget() {
     let denied: Vec<String> =
         (0..40).map(|number| format!("\"Bash({}tool{number} drop * -f *)\"", ["x", "y", "zz"][number % 3])).collect();
-    let rules = format!(r#""allow": ["Bash(ls -l *)"], "deny": ["Bash(some-program disable)", {}]"#, denied.join(", "));
-    settings(&format!(r#"{{"permissions": {{{rules}}}}}"#)).reports(&["1 redundant", "1 narrow-deny"]);
+    let rules =
+        format!(r#""allow": ["Bash(some-program *)"], "deny": ["Bash(some-program disable)", {}]"#, denied.join(", "));
+    settings(&format!(r#"{{"permissions": {{{rules}}}}}"#)).reports(&["1 narrow-deny"]);
 }
 
 #[test]

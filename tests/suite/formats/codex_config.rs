@@ -265,7 +265,7 @@ fn only_codexs_files_are_found_in_a_directory_and_they_can_be_imported() {
     scratch.write("udev/99-usb.rules", "SUBSYSTEM==\"usb\", MODE=\"0660\"");
     scratch.write(".codex/config.toml", "sandbox_mod = \"read-only\"");
     scratch.write(".codex/rules/default.rules", "prefix_rule(['ls'])\nprefix_rule(['rm'], 'forbidden')");
-    scratch.polc(&["check", "."]).success().says("sandbox_mod").says("outside the sandbox");
+    scratch.polc(&["check", "."]).success().says("sandbox_mod").says("default.rules: ok");
     scratch.write(
         "policy.pol",
         "import \"./.codex/config.toml\"\nimport \"./.codex/rules/default.rules\"\ndeny write \"./a\"",

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::diagnostics;
+use super::{diagnostics, unmodelled};
 use crate::support::{Scratch, shared};
 
 fn yaml_files(directory: &Path) -> Vec<PathBuf> {
@@ -21,7 +21,7 @@ fn every_file_is_read_or_refused_for_a_fault_that_it_has() {
         assert!(!files.is_empty(), "{folder}");
         for file in files {
             let text = std::fs::read_to_string(&file).unwrap();
-            let found = diagnostics(&scratch, file.to_str().unwrap());
+            let found = [diagnostics(&scratch, file.to_str().unwrap()), unmodelled(file.to_str().unwrap())].concat();
             let lines_with = |is_wanted: fn(&str) -> bool| -> Vec<u64> {
                 let code = text.lines().map(|line| line.split('#').next().unwrap().trim());
                 (1..).zip(code).filter(|(_, line)| is_wanted(line)).map(|(number, _)| number).collect()
@@ -36,13 +36,13 @@ fn every_file_is_read_or_refused_for_a_fault_that_it_has() {
             let faults = lines_with(|line| line == "compatibility: strict" || line == "deny:");
             assert_eq!(reported("severity", "error"), faults, "{file:?}: {found:#?}");
 
-            let unmodelled = reported("code", "unmodelled");
+            let marked = reported("code", "unmodelled");
             let beyond_the_model = lines_with(|line| {
                 ["WEBSOCKET_TEXT", "credential_rewrite: true", "credential_binding:"]
                     .iter()
                     .any(|key| line.contains(key))
             });
-            assert!(beyond_the_model.iter().all(|line| unmodelled.contains(line)), "{file:?}: {found:#?}");
+            assert!(beyond_the_model.iter().all(|line| marked.contains(line)), "{file:?}: {found:#?}");
         }
     }
 }

@@ -164,7 +164,7 @@ fn damaged_files_get_diagnostics_and_no_panic() {
                 binaries: [{ path: \"/b/*x\" }]\n    endpoints:\n      - { host: \"*.a.example\", port: 1, path: \"/v/**\", \
                 protocol: rest, enforcement: enforce,\n          rules: [{ allow: { method: GET, path: \"/v/[a-c]\", query: { k: \
                 \"a*\" } } }] }\n      - { host: b.a.example, ports: [1] }\n";
-    Policy::new(rich).reports(&["10 redundant b.a.example:1"]);
+    Policy::new(rich).reports(&[]);
     let pieces =
         ["é", "\"", "'", "[", "]", "{", "}", "*", "**", "${", "\\", "\n", ": ", "- ", "&a ", "#", "|", ",", "?", ""];
     let edit = (any::<prop::sample::Index>(), 0..4_usize, prop::sample::select(pieces.to_vec()));

@@ -69,7 +69,7 @@ impl Policy {
     fn diagnostics(&self) -> Vec<Value> {
         let mut all = each_entry(diagnostics(&self.scratch, self.name));
         let place = |found: &Value| (found["line"].as_u64(), found["column"].as_u64());
-        for unmodelled in self.unmodelled() {
+        for unmodelled in unmodelled(&self.scratch.path(self.name)) {
             let is_before = |found: &Value| {
                 place(found) < place(&unmodelled)
                     || place(found) == place(&unmodelled)
@@ -78,20 +78,6 @@ impl Policy {
             all.insert(all.iter().rposition(is_before).map_or(0, |index| index + 1), unmodelled);
         }
         all
-    }
-
-    /// The reader's warnings of what it cannot represent, which `build` shows and `check` does not.
-    fn unmodelled(&self) -> Vec<Value> {
-        let path = self.scratch.path(self.name);
-        let Ok(text) = std::fs::read_to_string(&path) else { return Vec::new() };
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
-        let sources = Sources { files: vec![SourceFile::new(self.name.to_owned(), text.clone())] };
-        let file = File { format: polc_formats::detect(&path, &text), path, text, anchors: Anchors::default() };
-        let mut found = polc_formats::translate(&[&file], FileId::ROOT).remove(0).document.diagnostics;
-        found.retain(|diagnostic| diagnostic.code == Code::Unmodelled);
-        found.sort();
-        found.dedup();
-        LocatedDiagnostic::all(&found, &sources).iter().map(|it| serde_json::to_value(it).unwrap()).collect()
     }
 
     /// All the diagnostics in order, each given as `LINE code words`, or with `LINE:COLUMN`.
@@ -123,6 +109,20 @@ fn diagnostics(scratch: &Scratch, file: &str) -> Vec<Value> {
     let diagnostics = outcome.json()["diagnostics"].as_array().unwrap().clone();
     outcome.expect_code(diagnostics.iter().any(|diagnostic| diagnostic["severity"] == "error").into());
     diagnostics
+}
+
+/// The reader's warnings of what it cannot represent, which `build` shows and `check` does not.
+fn unmodelled(path: &str) -> Vec<Value> {
+    let Ok(text) = std::fs::read_to_string(path) else { return Vec::new() };
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let sources = Sources { files: vec![SourceFile::new(path.to_owned(), text.clone())] };
+    let file =
+        File { format: polc_formats::detect(path, &text), path: path.to_owned(), text, anchors: Anchors::default() };
+    let mut found = polc_formats::translate(&[&file], FileId::ROOT).remove(0).document.diagnostics;
+    found.retain(|diagnostic| diagnostic.code == Code::Unmodelled);
+    found.sort();
+    found.dedup();
+    LocatedDiagnostic::all(&found, &sources).iter().map(|it| serde_json::to_value(it).unwrap()).collect()
 }
 
 /// The findings, with a copy for each entry that is folded into one.

@@ -203,8 +203,8 @@ fn overlapping_endpoints_must_agree() {
         preset(&[second, first]).reports(conflict.as_deref().as_slice());
     }
     let same = format!("{full}, tls: terminate");
-    preset(&[&full, &same]).reports(&["7 redundant granted already"]);
-    preset(&[&same, &full]).reports(&["7 redundant granted already"]);
+    preset(&[&full, &same]).reports(&[]);
+    preset(&[&same, &full]).reports(&[]);
 }
 
 #[test]

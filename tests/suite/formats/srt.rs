@@ -83,7 +83,7 @@ fn which_path_is_more_specific_depends_on_the_workspace() {
 #[test]
 fn what_srt_skips_is_a_warning_and_what_it_refuses_an_error() {
     settings(r#""allowUnixSockets": ["/a"]"#, r#""allowWrite": ["/srv"], "denyWrite": ["/srv/*.key"]"#)
-        .reports(&["1 ineffective on Linux", "2 ineffective on Linux"])
+        .reports(&["2 ineffective on Linux"])
         .decides("allow write \"/srv/a.key\"");
     settings("", r#""denyReads": ["~"]"#).reports(&["2 ineffective ignores the key `denyReads`"]);
     settings("", r#""allowWrite": ["/srv/a"], "denyWrite": ["/srv"]"#).reports(&["2 ineffective a denial overrides"]);

@@ -79,7 +79,7 @@ fn by_reader<'a>(checker: &Checker<'a>, denial: RulePattern) -> Option<Bypass<'a
     READERS.iter().find_map(|reader| {
         let words = [(*reader).to_owned(), path.clone()];
         let line = format!("\0{}", words.join("\0"));
-        let grant = checker.grants().find(
+        let grant = checker.grants().filter(|grant| grant.rule.approver.is_none()).find(
             |grant| matches!(&grant.pattern.kind, PatternKind::Texts(Field::Command, commands) if commands.matches(&line)),
         )?;
         Some((grant, Some(checker.allowed(grant.rule.block, command(&words))?)))

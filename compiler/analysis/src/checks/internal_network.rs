@@ -5,6 +5,7 @@ use polc_core::pattern::{Language, address};
 use polc_core::policy::{Effect, Endpoint, Verb};
 use polc_core::ranges::Ranges;
 use polc_core::region::{Field, Region};
+use polc_formats::Format;
 use polc_solver::Formula;
 use polc_syntax::diagnostic::Code;
 
@@ -31,7 +32,9 @@ fn has_no_range(addresses: &Ranges) -> bool {
 
 pub fn run(checker: &Checker) {
     for grant in checker.grants() {
-        if let Some(endpoint) = grant.pattern.endpoint() {
+        // OpenCode fetches from any host by default.
+        let is_usual = checker.tool_format(&grant.rule.origin) == Some(Format::OpenCode);
+        if let Some(endpoint) = grant.pattern.endpoint().filter(|_| !is_usual) {
             report_internal_addresses(checker, grant, endpoint);
             report_public_suffix(checker, grant, endpoint);
         }

@@ -102,8 +102,12 @@ fn wider(checker: &Checker, item: RulePattern) -> Option<(PatternKind, Missed)> 
     match &item.pattern.kind {
         PatternKind::Texts(Field::Command, commands) if !written.trim_end().ends_with("**") => {
             let better = format!("{} **", written.trim_end().trim_end_matches(" *"));
+            // In another tool's file only the plain command counts, and not one behind a wrapper that some grant may match.
+            let plain = checker
+                .tool_format(&item.rule.origin)
+                .and_then(|_| pattern::commands(written.trim_start_matches('^')).ok());
             Some((
-                PatternKind::Texts(Field::Command, commands.followed_by(&glob("\0?*")?)),
+                PatternKind::Texts(Field::Command, plain.as_ref().unwrap_or(commands).followed_by(&glob("\0?*")?)),
                 Missed::FurtherWords(better),
             ))
         }

@@ -55,7 +55,6 @@ pub fn check(path: &str, is_excluded: impl Fn(&Path) -> bool) -> Result<Vec<(Sou
             && !PERMISSION_WORDS.iter().any(|word| front_matter.contains(word));
         if !is_search || !settings.is_empty() && !is_prose {
             let (masked, found) = findings(&name, &settings);
-            let found = checks::fold(found, &masked);
             // A report finds the secrets of broken JSON and TOML by itself. A link may lead to any file.
             let is_shown = settings.error.is_some()
                 && !matches!(kind.syntax, Syntax::Markdown | Syntax::Yaml)

@@ -38,8 +38,8 @@ impl Context<'_> {
         let string = written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
         match (self.formats[span.file.index()], string) {
             (None, _) => quoted_entry(pattern),
-            (Some(Format::ClaudeCode), Some(rule)) => quoted_entry(&rule.replace("\\\"", "\"").replace(r"\\", r"\")),
             (Some(Format::CodexRules), _) => quoted_entry(pattern.trim_end_matches(" **")),
+            (Some(_), Some(rule)) => quoted_entry(&rule.replace("\\\"", "\"").replace(r"\\", r"\")),
             (Some(_), _) => quoted_entry(&pattern.trim_start_matches('^').replace("**", "*")),
         }
     }

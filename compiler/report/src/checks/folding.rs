@@ -12,8 +12,14 @@ const LIKE: &str = "the same here";
 
 /// Keeps the first of each kind of warning in a file, and relates the others to it. One with a fix stays by itself.
 pub fn fold(diagnostics: Vec<Diagnostic>, sources: &Sources) -> Vec<Diagnostic> {
-    let (mut folded, mut firsts, mut is_another_tools) = (Vec::<Diagnostic>::new(), HashMap::new(), HashMap::new());
-    for diagnostic in diagnostics {
+    fold_by(diagnostics, |diagnostic| diagnostic, sources)
+}
+
+/// The same for items that each have a diagnostic.
+pub fn fold_by<T>(items: Vec<T>, diagnostic_of: fn(&mut T) -> &mut Diagnostic, sources: &Sources) -> Vec<T> {
+    let (mut folded, mut firsts, mut is_another_tools) = (Vec::new(), HashMap::new(), HashMap::new());
+    for mut item in items {
+        let diagnostic = diagnostic_of(&mut item);
         let (span, file) = (diagnostic.span, sources.file(diagnostic.span.file));
         let is_foldable = !diagnostic.is_error()
             && diagnostic.fix.is_none()
@@ -21,20 +27,20 @@ pub fn fold(diagnostics: Vec<Diagnostic>, sources: &Sources) -> Vec<Diagnostic> 
                 .entry(span.file)
                 .or_insert_with(|| polc_formats::tool_format(file).is_some() || secrets::is_settings(file));
         if !is_foldable {
-            folded.push(diagnostic);
+            folded.push(item);
             continue;
         }
         match firsts.entry((span.file, diagnostic.code, wording(&diagnostic.message))) {
             Entry::Vacant(entry) => {
                 entry.insert((folded.len(), vec![span]));
-                folded.push(diagnostic);
+                folded.push(item);
             }
             Entry::Occupied(entry) => entry.into_mut().1.push(span),
         }
     }
     for (index, mut spans) in firsts.into_values() {
         spans.dedup();
-        let first = &mut folded[index];
+        let first = diagnostic_of(&mut folded[index]);
         first.related.extend(spans[1..].iter().map(|span| (*span, LIKE.to_owned())));
         match spans.len() - 1 {
             0 => {}

@@ -38,10 +38,11 @@ pub fn describe(facts: &InternalNetwork, context: Context) -> Diagnostic {
                 Some(Format::Codex) => "set `features.network_proxy = true`, and list the `domains` that are needed",
                 Some(_) => "name the hosts that are needed",
             };
-            let message = match context.format().is_some() && ["**:", "/0:"].iter().any(|all| pattern.contains(all)) {
-                true => format!("this allows requests to every host, and so to {what}"),
-                false => format!("{} also reaches {what}", context.entry(pattern)),
-            };
+            let message =
+                match context.format().is_some() && ["**:", "/0:", "/0]"].iter().any(|all| pattern.contains(all)) {
+                    true => format!("this allows requests to every host, and so to {what}"),
+                    false => format!("{} also reaches {what}", context.entry(pattern)),
+                };
             context.diagnostic(message).help(help)
         }
         InternalNetwork::PublicSuffix { suffix } => context

@@ -46,7 +46,7 @@ use polc_syntax::diagnostic::{Code, Diagnostic, Severity};
 use polc_syntax::source::Sources;
 
 use self::context::Context;
-pub use self::folding::fold;
+pub use self::folding::{fold, fold_by};
 pub use self::page::Page;
 pub(crate) use self::phrase::quoted;
 use crate::witness;
@@ -105,9 +105,9 @@ pub fn unfolded(policy: &Policy, sources: &Sources, mut warnings: Vec<Diagnostic
 }
 
 /// What there is to report of files that do not resolve, from the diagnostics of the resolver and the readers.
-pub fn unresolved(mut diagnostics: Vec<Diagnostic>, sources: &Sources) -> Vec<Diagnostic> {
+pub fn unresolved(mut diagnostics: Vec<Diagnostic>) -> Vec<Diagnostic> {
     diagnostics.retain(is_finding);
-    fold(diagnostics, sources)
+    diagnostics
 }
 
 /// That polc cannot model an entry is no fault of the entry. It matters to what polc builds from it.
