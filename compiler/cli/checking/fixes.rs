@@ -1,7 +1,7 @@
 //! `check --fix`. A fix is tried in memory, and is written only if the diff proves that it widens no policy which has
 //! the file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use polc_analysis::diff::Verdict;
@@ -99,6 +99,7 @@ impl<'p> Fixer<'p> {
         let symbols =
             policies::root_location(root).ok().and_then(|root| Symbols::read(&mut Disk::default(), &root).ok());
         let mut batches: BTreeMap<Batch, Vec<Candidate>> = BTreeMap::new();
+        let mut seen = HashSet::new();
         for finding in checks::run(policy, sources, warnings.clone(), Severity::Warning) {
             let (file, source) = (finding.span.file, sources.file(finding.span.file));
             if source.is_std || self.project.config.severity(finding.code).is_none() {
@@ -110,7 +111,9 @@ impl<'p> Fixer<'p> {
                 true => symbols.as_ref().filter(has_file).and_then(|symbols| repair_in_the_language(symbols, &finding)),
                 false => respelling(&finding, sources),
             };
-            let Some(repair) = repair else { continue };
+            let Some(repair) = repair.filter(|repair| seen.insert((file.index(), repair.edits.clone()))) else {
+                continue;
+            };
             let may_narrow = !matches!(finding.code, Code::Redundant | Code::DeadAllow);
             let candidate = Candidate { repair, location: sources.location(finding.span) };
             batches.entry(Batch { file, may_narrow }).or_default().push(candidate);

@@ -160,6 +160,7 @@ pub fn without_file(path: &str, format: Format, args: &LoadArgs) -> Result<Loade
         _ if format.tool().is_none() => return empty(),
         Format::Codex | Format::CodexRules => "",
         Format::Srt => SRT,
+        _ if Path::new(path).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) => "",
         _ => "{}",
     };
     // `from` applies to the layers too, which may be in their tool's other format.

@@ -280,7 +280,8 @@ impl Search<'_> {
         let format = self.format_of(old, 0);
         let is_found_by_name = self.agent_files[0].contains(name) || self.agent_files[1].contains(new);
         let is_rules = |name: &String| name.ends_with(".rules");
-        let is_beside = is_rules(name) && is_rules(new) && snapshot::parent(name) == snapshot::parent(new);
+        let is_beside = is_rules(name) && is_rules(new) && snapshot::parent(name) == snapshot::parent(new)
+            || format == Format::OpenCode && name.replace(".jsonc", ".json") == new.replace(".jsonc", ".json");
         let is_renamed = is_found_by_name && new != name || !new.rsplit('/').take(2).eq(name.rsplit('/').take(2));
         format.tool().is_some() && format != Format::Srt && is_renamed && !is_beside
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use polc_core::policy::Effect;
 use polc_formats::Format;
 use polc_report::diff::DescribedChange;
 use polc_syntax::diagnostic::Code;
@@ -54,8 +55,10 @@ impl Sides {
             (Old::Loaded(old), Some(new)) if old.resolves() => sides([*old, new], None, None),
             (Old::Loaded(old), Some(new)) => {
                 let is_alike = extension(&old) == extension(&new) || input.from.is_some();
-                let is_void = is_alike && had_no_effect(&old, format_of(&new, tops[1], input));
-                sides([without(&new, 1)?, new], Some(REPAIRED), (!is_void).then_some(MAY_DROP))
+                let format = format_of(&new, tops[1], input);
+                // Against a policy that denies everything, the review shows all that the new one allows.
+                let is_complete = format.tool().is_none() && grants(&new) || is_alike && had_no_effect(&old, format);
+                sides([without(&new, 1)?, new], Some(REPAIRED), (!is_complete).then_some(MAY_DROP))
             }
             (old, Some(new)) => {
                 let has_defaults = format_of(&new, tops[1], input).tool().is_some();
@@ -107,6 +110,10 @@ pub fn format_of(policy: &LoadedPolicy, top: &str, input: &LoadArgs) -> Format {
     }
     let text = &policy.resolution.sources.file(FileId::ROOT).text;
     input.from.unwrap_or_else(|| loading::detect(&path_of(policy, top), text))
+}
+
+fn grants(policy: &LoadedPolicy) -> bool {
+    policy.resolution.policy.iter().flat_map(|policy| &policy.rules).any(|rule| rule.effect == Effect::Allow)
 }
 
 fn path_of(policy: &LoadedPolicy, top: &str) -> String {

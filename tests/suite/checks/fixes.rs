@@ -35,10 +35,20 @@ fn it_removes_what_changes_nothing_and_keeps_the_encoding() {
 }
 
 #[test]
-fn it_corrects_a_misspelt_key_only_where_that_narrows() {
-    let settings = |key: &str| format!("{{\r\n\"permissions\": {{\"{key}\": [\"Bash(make *)\"]}}}}");
-    assert_eq!(fixed(".claude/settings.json", &settings("denny")), settings("deny"));
-    assert_eq!(fixed(".claude/settings.json", &settings("alow")), settings("alow"));
+fn it_corrects_a_misspelt_word_only_where_that_narrows() {
+    let policy = |allowed: &str, denied: &str| {
+        format!("allow http {allowed} \"https://a.example/**\"\ndeny http {denied} \"https://a.example/a\"\n")
+    };
+    assert_eq!(fixed("policy.pol", &policy("DELETE", "DELTE")), policy("DELETE", "DELETE"));
+    let openshell = |allowed: &str, denied: &str| {
+        let rules = format!(
+            "rules: [{{allow: {{method: {allowed}, path: /**}}}}], deny_rules: [{{method: {denied}, path: /a}}]"
+        );
+        let endpoint = format!("{{host: a.example, port: 443, protocol: rest, enforcement: enforce, {rules}}}");
+        format!("version: 1\r\nnetwork_policies:\r\n  a: {{binaries: [{{path: /bin/a}}], endpoints: [{endpoint}]}}\r\n")
+    };
+    assert_eq!(fixed("p.yaml", &openshell("DELETE", "DELTE")), openshell("DELETE", "DELETE"));
+    assert_eq!(fixed("p.yaml", &openshell("DELTE", "DELETE")), openshell("DELTE", "DELETE"));
 }
 
 #[test]

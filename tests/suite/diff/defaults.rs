@@ -76,6 +76,23 @@ fn a_file_that_moves_into_place_grants_anew() {
 }
 
 #[test]
+#[ignore = "needs git"]
+fn a_name_that_the_tool_reads_too_loses_nothing() {
+    for ((name, text, _), other) in [(FILES[2], ".codex/rules/b.rules"), (FILES[4], "opencode.jsonc")] {
+        let scratch = committed(&[(name, text)]);
+        git(&scratch, &["mv", name, other]);
+        assert_eq!(verdicts(&diff_of(&scratch, &["--git", "HEAD"])), [format!("{name} {other} equivalent")]);
+    }
+}
+
+#[test]
+fn a_tools_file_in_toml_has_defaults_too() {
+    let (scratch, name) = (Scratch::new(), "policies/a.toml");
+    scratch.write(name, "[[rule]]\ntoolName = \"write_file\"\ndecision = \"deny\"\npriority = 100\n");
+    assert_eq!(diff_of(&scratch, &["--from", "gemini", "/dev/null", name])["verdict"], "narrows");
+}
+
+#[test]
 fn formats_without_defaults_start_from_nothing() {
     let scratch = Scratch::new();
     scratch.write("p.pol", "allow call t");
@@ -142,4 +159,6 @@ fn a_repaired_policy_shows_all_that_it_grants() {
     let diff = diff_of(&super::two("allow raed \"/a\"", "allow read \"/a\""), &["old.pol", "new.pol"]);
     assert_eq!((&diff["verdict"], changes(&diff).len()), (&"widens".into(), 1));
     assert!(diff["policies"][0]["note"].as_str().unwrap().contains("added file"));
+    // This file may have been a sound part of a policy that defines the name.
+    assert_eq!(diff_of(&super::two("deny read keys", ""), &["old.pol", "new.pol"])["verdict"], "unproved");
 }

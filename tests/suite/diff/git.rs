@@ -60,7 +60,7 @@ fn it_finds_what_changed_also_through_an_import() {
     );
     assert_eq!(verdicts(&diff_of(&scratch, &["--git", "HEAD", "org.pol"])), ["a/agent.pol a/agent.pol widens"]);
     let from_inside = run(scratch.command(POLC).current_dir(scratch.path("a")).args(["diff", "--git", "HEAD", "."]));
-    assert!(!from_inside.expect_code(1).says("old org.pol:1").stdout.contains("added.yaml"));
+    assert!(!from_inside.expect_code(1).says(" org.pol:1").stdout.contains("added.yaml"));
 }
 
 #[test]

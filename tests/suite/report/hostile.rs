@@ -18,7 +18,7 @@ type Reader = fn(&str) -> (String, Vec<String>);
 fn compare(outputs: impl Fn(&HostilePolicy) -> Vec<(Reader, String)>) {
     let read = |hostile: &HostilePolicy| -> Vec<String> {
         let structure = |(reader, output): (Reader, String)| {
-            let (structure, strings) = reader(&output);
+            let (structure, strings) = reader(&without_hashes(&output));
             assert!(strings.iter().any(|string| has_text(string)), "the text is not in {output}");
             for string in &strings {
                 hostile.disarmed(string);
@@ -34,6 +34,12 @@ fn compare(outputs: impl Fn(&HostilePolicy) -> Vec<(Reader, String)>) {
             expect_same(found, wanted, &format!("output {place} with {:?}", hostile.text));
         }
     }
+}
+
+/// A digest and a fingerprint differ with the text.
+fn without_hashes(output: &str) -> String {
+    let runs = output.split(|c: char| !c.is_ascii_hexdigit()).filter(|run| [32, 44].contains(&run.len()));
+    runs.fold(output.to_owned(), |output, hash| output.replace(hash, "hash"))
 }
 
 fn terminal(output: &str) -> (String, Vec<String>) {
