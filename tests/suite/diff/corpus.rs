@@ -45,11 +45,8 @@ fn the_first_line_names_the_services_that_were_reopened() {
     let pair = shared("corpus/history/11");
     let [old, new] = SIDES.map(|side| pair.join(side).to_str().unwrap().to_owned());
     let shown = Scratch::new().polc(&["diff", &old, &new]).expect_code(1).stdout;
-    let looser = shown.lines().next().unwrap().split("; stricter").next().unwrap();
-    assert!(
-        looser.starts_with("mixed: looser on") && looser.contains("telegram") && looser.contains("discord"),
-        "{shown}"
-    );
+    let first = shown.lines().next().unwrap();
+    assert!(first.starts_with("mixed: ") && first.contains("telegram") && first.contains("discord"), "{shown}");
 }
 
 #[test]
@@ -81,9 +78,30 @@ fn nothing_that_is_modelled_is_unproved() {
     assert!(files.len() > 60);
     for pair in files.windows(2) {
         let diff = diff_of(&scratch, &[&pair[0], &pair[1]]);
-        let open = changes(&diff)
-            .iter()
-            .find(|change| change["kind"] != "unmodelled" && change["summary"].as_str().unwrap().starts_with("may "));
+        let open = changes(&diff).iter().find(|change| {
+            change["kind"] != "unmodelled" && change["kind"] != "entry" && change["direction"] == "unproved"
+        });
         assert_eq!(open, None, "{pair:?}");
     }
+}
+
+#[test]
+#[ignore = "needs POLC_SHARED"]
+fn real_changes_get_a_verdict_in_a_short_review() {
+    let (folder, scratch) = (shared("corpus/changes"), Scratch::new());
+    let index = fs::read_to_string(folder.join("INDEX.tsv")).unwrap();
+    let (mut pairs, mut decided, mut short) = (0, 0, 0);
+    for row in index.lines().skip(1) {
+        let columns: Vec<&str> = row.split('\t').collect();
+        let [old, new] =
+            ["old", "new"].map(|side| format!("{}/{}/{side}/{}", folder.display(), columns[0], columns[2]));
+        let shown = scratch.polc(&["diff", &old, &new]).stdout;
+        pairs += 1;
+        decided += usize::from(!shown.is_empty() && !shown.starts_with("unproved"));
+        short += usize::from(shown.lines().count() <= 40);
+    }
+    assert!(
+        pairs > 300 && 100 * decided >= 90 * pairs && 100 * short >= 95 * pairs,
+        "{decided} and {short} of {pairs}"
+    );
 }

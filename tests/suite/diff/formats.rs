@@ -60,17 +60,15 @@ fn a_users_text_stands_only_in_code() {
     {
         prose.extend(event.map(|event| format!("{event:?}")));
     }
-    assert!(comment.contains("@team") && prose.contains("allows"));
+    assert!(comment.contains("@team") && prose.contains("can now"));
     assert!(["script", "@team", "Html", "Link", "<b>"].iter().all(|word| !prose.contains(word)), "{prose}");
 }
 
 #[test]
 fn a_long_comment_is_cut_and_says_so() {
-    let grants: String = (0..190).map(|number| format!("allow read \"./{}{number}\"\n", "a".repeat(150))).collect();
-    let comment = review(&two("", &grants), "new.pol", "markdown");
-    assert!(
-        comment.len() < 65_536 && comment.contains("cut short") && comment.lines().next().unwrap().contains("184 more")
-    );
+    let task = |number| format!("task t{number}{} {{ allow call x{number} }}\n", "a".repeat(150));
+    let comment = review(&two("", &(0..190).map(task).collect::<String>()), "new.pol", "markdown");
+    assert!(comment.len() < 65_536 && comment.contains("cut short") && comment.contains("--accept"));
 }
 
 #[test]

@@ -16,7 +16,8 @@ use crate::support::{Scratch, seeded, shared};
 const COSMETIC: &[&str] = &[
     "$schema", "comment", "description", "name", "model", "model_reasoning_effort", "model_reasoning_summary",
     "model_verbosity", "personality", "startup_timeout_sec", "tool_timeout_sec", "alwaysThinkingEnabled", "attribution",
-    "cleanupPeriodDays", "effortLevel", "includeCoAuthoredBy", "language", "statusMessage",
+    "cleanupPeriodDays", "effortLevel", "includeCoAuthoredBy", "language", "statusMessage", "outputStyle", "padding",
+    "max_threads", "max_depth", "developer_instructions", "project_doc_max_bytes",
 ];
 
 /// A file's path in a project, and its content.
@@ -133,7 +134,10 @@ impl Settings {
         };
         let Some(before) = statements(&old) else { return Ok(false) };
         let is_modelled_or_refused = statements(&new) != Some(before);
-        let is_cosmetic = at.split('/').any(|key| COSMETIC.contains(&key));
+        let is_guard =
+            ["/PreToolUse/", "/PermissionRequest/", "/UserPromptSubmit/"].iter().any(|event| at.contains(event));
+        let is_cosmetic = at.split('/').any(|key| COSMETIC.contains(&key) || key.ends_with("_MODEL"))
+            || at.starts_with("/hooks/") && at.ends_with("/timeout") && !is_guard;
         let is_reported = || {
             let diff = scratch.polc(&["diff", &old, &new, "--format", "json"]).json();
             diff["verdict"] != "equivalent" || diff["findings"] != json!([])

@@ -6,6 +6,7 @@ mod agents;
 mod assertions;
 mod corpus;
 mod defaults;
+mod entries;
 mod excuses;
 mod formats;
 mod git;
@@ -13,6 +14,7 @@ mod history;
 mod installer;
 mod leaves;
 mod meaning;
+mod reading;
 mod submodules;
 
 use serde_json::Value;

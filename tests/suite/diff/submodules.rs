@@ -18,7 +18,7 @@ fn bumped() -> [Scratch; 2] {
     [scratch, library]
 }
 
-const BY_MEANING: [&str; 2] = ["agent/p.pol agent/p.pol mixed", "org/a/SKILL.md org/a/SKILL.md unproved"];
+const BY_MEANING: [&str; 2] = ["agent/p.pol agent/p.pol mixed", "org/a/SKILL.md org/a/SKILL.md widens"];
 
 fn since(scratch: &Scratch, revision: &str) -> Vec<String> {
     verdicts(&diff_of(scratch, &["--git", revision]))

@@ -55,9 +55,9 @@ fn a_key_that_is_not_modelled_or_cosmetic_is_compared_as_written() {
             (json!({"future": {"a": false}}), json!({"future": {"a": "false"}}), "unproved"),
             (json!({"future": {"a.b": 1}}), json!({"future": {"a": {"b": 1}}}), "unproved"),
             (json!({"future": [1, 2]}), json!({"future": [2, 1]}), "unproved"),
-            (hook(json!(1)), hook(json!(2)), "unproved"),
+            (hook(json!(1)), hook(json!(2)), "widens"),
             (json!({}), rules(json!({"_future": 1})), "unproved"),
-            (rules(json!({"deny": ["Write(a)"]})), json!({}), "unproved"),
+            (rules(json!({"deny": ["Write(a)"]})), json!({}), "widens"),
             (sandbox_off(json!([])), sandbox_off(json!(["a.example"])), "unproved"),
             (json!({}), json!({"model": "any", "env": {}, "//": "a note", "hooks": {"Stop": []}}), "equivalent"),
         ],
@@ -85,7 +85,7 @@ fn no_format_of_a_review_shows_a_secret() {
                  env.DB = '''\nhunter2\n'''\n[mcp_servers.web]\nurl = 'https://a.example/?key=hunter2hunter2'\n";
     for (name, old, new, shown) in [
         (PLACE, r#"{"env": {"DB": "old hunter2"}}"#, &*format!("{claude:#}"), ["env.DB", "notify --api-key", "deploy"]),
-        (".codex/config.toml", "[shell_environment_policy.set]\nA = 'hunter2'\n", codex, ["DB", "serve", "--token"]),
+        (".codex/config.toml", "[shell_environment_policy.set]\nA = 'hunter2'\n", codex, ["set.A", "serve", "--token"]),
     ] {
         let scratch = Scratch::new();
         let [before, after] = ["old", "new"].map(|side| format!("{side}/{name}"));
@@ -97,7 +97,7 @@ fn no_format_of_a_review_shows_a_secret() {
         }
     }
     let helper = |key: &str| json!({"apiKeyHelper": format!("login --token {key}")});
-    verdicts(PLACE, &[(helper("hunter2hunter2"), helper("hunter3hunter3"), "unproved")]);
+    verdicts(PLACE, &[(helper("hunter2hunter2"), helper("hunter3hunter3"), "widens")]);
 }
 
 #[test]
@@ -131,9 +131,9 @@ fn a_new_denial_or_a_dropped_allow_rule_narrows_even_if_it_is_not_modelled() {
         PLACE,
         &[
             (json!({}), denials.clone(), "narrows"),
-            (denials, json!({}), "unproved"),
+            (denials, json!({}), "widens"),
             (grants.clone(), json!({}), "narrows"),
-            (json!({}), grants, "unproved"),
+            (json!({}), grants, "widens"),
             (list("deny", &["Read(*.env)"]), excepting.clone(), "unproved"),
             (list("deny", &["Read(!a.env)", "Read(*.env)"]), excepting, "unproved"),
         ],

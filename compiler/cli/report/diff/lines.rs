@@ -55,10 +55,10 @@ fn content(line: &str) -> &str {
     line.trim().trim_end_matches(',')
 }
 
-/// A list item may stand at its key's indentation in YAML.
+/// A list item may stand at its key's indentation in YAML, and the keys of a table stand at its header's in TOML.
 fn depth(line: &str) -> usize {
     let text = line.trim_start();
-    2 * (line.len() - text.len()) + usize::from(text.starts_with("- "))
+    2 * (line.len() - text.len()) + usize::from(text.starts_with("- ")) + usize::from(!line.starts_with('['))
 }
 
 fn says_something(line: &str) -> bool {

@@ -22,6 +22,8 @@ pub struct Host<'n> {
     pub arch: Arch,
     /// The entry points that the profile opens beside the native one.
     entry_points: BTreeMap<&'n str, &'n Node>,
+    /// Those of them that it opens on this host.
+    own_entry_points: Vec<(&'n str, &'n Node)>,
 }
 
 impl<'n> Host<'n> {
@@ -50,19 +52,22 @@ impl<'n> Host<'n> {
         }
         let is_listed = |arch: &Arch| listed.iter().any(|(_, name)| *name == names_of(*arch).1);
         let arch = Arch::ALL.iter().copied().find(is_listed).unwrap_or(Arch::X86_64);
-        let (_, native, own_entry_points) = names_of(arch);
+        let (_, native, of_native) = names_of(arch);
+        let mut own_entry_points = Vec::new();
         for (node, name, main) in written {
-            if main.is_some_and(|main| main != native) || name != native && !own_entry_points.contains(&name) {
+            if main.is_some_and(|main| main != native) || name != native && !of_native.contains(&name) {
                 let under = main.filter(|main| *main != name).map(|main| format!(" under {}", text::quote(main)));
                 let what = format!("the architecture {}{}", text::quote(name), under.unwrap_or_default());
                 reader.with_meaning(entries::architecture(name), |reader| {
                     reader.record_unmodelled(node, Verb::Syscall, Loss::Behaviour, what);
                 });
+            } else if name != native {
+                own_entry_points.push((name, node));
             }
         }
         let is_entry_point = |name: &str| Arch::ALL.iter().any(|arch| names_of(*arch).2.contains(&name));
         let entry_points = listed.iter().filter(|(_, name)| is_entry_point(name)).map(|&(node, name)| (name, node));
-        Self { arch, entry_points: entry_points.collect() }
+        Self { arch, entry_points: entry_points.collect(), own_entry_points }
     }
 
     /// Records all that the profile says of other hosts and entry points, so that a change there is not missed.
@@ -83,7 +88,7 @@ impl<'n> Host<'n> {
             let separator = if theirs.is_empty() { "" } else { ", with their own syscalls: " };
             let open = may_be_allowed(rules, default, names::of_other_architectures());
             let calls = known_syscalls(open.into_iter().flat_map(names::counterparts));
-            parts.extend(self.entry_points.iter().map(|(name, node)| {
+            parts.extend(self.own_entry_points.iter().map(|(name, node)| {
                 Unmodelled::new(reader.span(node), format!("calls through {name}"), Some(entries::architecture(name)))
             }));
             losses.add_grant(node, format!("calls through {names}{separator}{theirs}"), calls).parts = Some(parts);

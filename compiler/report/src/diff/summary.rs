@@ -159,9 +159,13 @@ pub fn summary(kind: &ChangeKind, baseline: Baseline) -> Summary {
         ChangeKind::Entry(Meaning { subject, action, .. }) => {
             (subject.clone(), ["now", "no longer"].map(|adverb| with_adverb(adverb, action)))
         }
-        ChangeKind::EditedEntry(Meaning { subject, action, .. }) => {
-            (subject.clone(), [(); 2].map(|()| format!("{}, as {subject} has changed", with_adverb("now", action))))
-        }
+        ChangeKind::EditedEntry(Meaning { subject, action, .. }) => (
+            subject.clone(),
+            [(); 2].map(|()| match action.contains(subject) {
+                true => format!("{}, with other settings than before", with_adverb("now", action)),
+                false => format!("{}, as {subject} has changed", with_adverb("now", action)),
+            }),
+        ),
         ChangeKind::UnmodelledEntry(entry) => unmodelled(entry, ["adds", "removes"]),
         ChangeKind::UnmodelledEdit(entry) => unmodelled(entry, ["changes"; 2]),
     };
