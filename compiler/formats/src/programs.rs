@@ -75,6 +75,10 @@ pub fn main_value(node: &Node) -> &Node {
     keys.iter().find_map(|key| node.entry(key)).map_or(node, |(_, value)| value)
 }
 
+pub fn is_known_event(event: &str) -> bool {
+    EVENTS.iter().any(|(names, ..)| names.contains(&event))
+}
+
 /// One hook of an event. `matcher` selects the tools, and is empty or `*` for all.
 pub fn hook(event: &str, matcher: &str, hook: &Node) -> Meaning {
     let known = EVENTS.iter().find(|(names, ..)| names.iter().any(|name| name.eq_ignore_ascii_case(event)));

@@ -52,6 +52,8 @@ fn a_server_is_a_grant_in_every_clients_list() {
         [".roo/mcp.json", &plain, &list("mcpServers", r#", "alwaysAllow": ["b"]"#), "widens", "narrows"],
         [".roo/mcp.json", &disabled, &plain, "widens", "narrows"],
         [".roo/mcp.json", "{}", &disabled, "equivalent", "equivalent"],
+        // Claude Code reads only one of these lists.
+        [".mcp.json", &list("servers", ""), &plain, "widens", "widens"],
         // Claude Code starts such a server all the same.
         [".mcp.json", "{}", &disabled, "widens", "narrows"],
         [".mcp.json", "{}", r#"{"mcpServers": {"a": {"unheardOf": 1}}}"#, "unproved", "unproved"],
@@ -71,6 +73,8 @@ fn a_hook_is_a_grant_and_losing_a_guard_widens() {
         [HOOKS, "{}", &other, "widens", "narrows"],
         [HOOKS, "{}", &guard, "widens", "widens"],
         [HOOKS, "{}", &file("UnheardOf", "", ""), "widens", "widens"],
+        [HOOKS, "{}", r#"{"hooks": {"Stop": []}}"#, "equivalent", "equivalent"],
+        [HOOKS, "{}", r#"{"hooks": {"UnheardOf": []}}"#, "unproved", "unproved"],
         [HOOKS, &guard, &file("PreToolUse", "Bash", ""), "widens", "widens"],
         [HOOKS, &guard, &file("PreToolUse", "", r#", "statusMessage": "A""#), "equivalent", "equivalent"],
         [HOOKS, &guard, &file("PreToolUse", "*", r#", "statusMessage": 1"#), "widens", "widens"],
@@ -97,6 +101,8 @@ fn a_manifest_grants_its_plugin_and_its_parts() {
         [MANIFEST, "{}", r#"{"hooks": "./h.json"}"#, "widens", "widens"],
         [MARKETPLACE, "{}", &market(""), "widens", "narrows"],
         [MARKETPLACE, &market(""), &remote("1"), "widens", "narrows"],
+        [MARKETPLACE, &market(r#", {"name": "a", "source": "./b"}"#),
+            r#"{"name": "m", "plugins": [{"name": "a", "source": "./b"}, {"name": "a", "source": "./a"}]}"#, "widens", "widens"],
         [MARKETPLACE, &remote("1"), &remote("2"), "widens", "widens"],
     ]);
 }

@@ -19,7 +19,7 @@ use super::permissions::{ALLOWED_TOOLS, MODE};
 use super::settings::Settings;
 use super::table::{self, Kind, Syntax};
 use crate::disk::discovery::{self, DiscoveryError};
-use crate::disk::{self, DiskError, policies};
+use crate::disk::{self, DiskError, lookalikes, policies};
 
 /// Front matter that does not parse is worth an error only if it has one of these.
 const PERMISSION_WORDS: [&str; 5] = ["tools:", "Tools:", "hooks:", "permission", "mcpServers:"];
@@ -37,7 +37,9 @@ pub enum CheckError {
 pub fn check(path: &str, is_excluded: impl Fn(&Path) -> bool) -> Result<Vec<(Sources, Vec<Diagnostic>)>, CheckError> {
     let is_search = Path::new(path).is_dir();
     let names = if is_search {
-        discovery::files_in(path, |file| kind_on_disk(file).is_some() && file.is_file() && !is_excluded(file))?
+        let is_set_aside = |file: &Path| lookalikes::is_set_aside(file.strip_prefix(path).unwrap_or(file));
+        let is_wanted = |file: &Path| !is_excluded(file) && !is_set_aside(file);
+        discovery::files_in(path, |file| kind_on_disk(file).is_some() && file.is_file() && is_wanted(file))?
     } else {
         vec![path.to_owned()]
     };

@@ -1,12 +1,14 @@
 //! Takes the programs that an agent starts out of its file: servers, hooks, helpers and plugins. What is not recognised
 //! stays in the file's tree, and is compared as written.
 
+use std::collections::HashMap;
+
 use polc_core::policy::{EntryKind, Meaning, Risk};
 use polc_formats::{programs, secrets};
 use polc_syntax::text::quote;
 
 use super::entry::Entry;
-use super::table::{self, Contents, Kind};
+use super::table::{self, Contents, Kind, Syntax};
 use super::value::{Data, Value};
 
 /// Where the clients keep their servers.
@@ -44,22 +46,15 @@ pub fn take(kind: Kind, name: &str, root: &mut Value, entries: &mut Vec<Entry>) 
         let beneath: Vec<String> = path.iter().chain(&["*"]).map(|key| (*key).to_owned()).collect();
         kind.keys.counts(&beneath)
     };
-    let mut take_servers = |list: &mut Value| {
-        let mut take_map = |map: &mut Value| map.take_entries(|key, server| add_server(name, key, server, entries));
-        take_map(list) || list.take_items(take_map)
-    };
-    for path in SERVER_LISTS.iter().filter(|path| counts(path)) {
-        root.take(path, &mut take_servers);
-    }
-    if kind.contents == Contents::Servers {
-        root.take(&["servers"], &mut take_servers);
-        // A plugin's list needs no key around it.
-        take_servers(root);
+    // A plugin's list needs no key around it.
+    let own_lists: &[&[&str]] = if kind.contents == Contents::Servers { &[&["servers"], &[]] } else { &[] };
+    for path in SERVER_LISTS.iter().chain(own_lists).filter(|path| counts(path)) {
+        root.take(path, &mut |list| take_servers(name, &path.join("."), list, entries));
     }
     if counts(&["hooks"]) {
         take_hooks(kind, root, entries);
     }
-    for path in HELPERS.iter().filter(|path| counts(path)) {
+    for path in HELPERS.iter().filter(|path| kind.syntax != Syntax::Markdown && counts(path)) {
         root.take(path, &mut |helper| {
             let (key, command) = (path.join("."), programs::command_line(&helper.to_node()));
             entries.extend(command.clone().map(|it| program(&key, helper.clone(), programs::helper(&key, Some(it)))));
@@ -80,7 +75,26 @@ fn is_program(value: &Value) -> bool {
     PROGRAM_KEYS.iter().filter_map(|key| value.get(key)).any(|it| !it.texts().is_empty() || it.get("path").is_some())
 }
 
-fn add_server(file: &str, name: &str, server: &Value, entries: &mut Vec<Entry>) -> bool {
+/// A client reads one list and ignores the others, so `key` is a part of each entry.
+fn take_servers(file: &str, key: &str, list: &mut Value, entries: &mut Vec<Entry>) -> bool {
+    let mut names = HashMap::new();
+    let mut take_map = |map: &mut Value, is_item: bool| {
+        map.take_entries(|name, server| {
+            let list = format!("{key} {is_item} {}", numbered(name, &mut names));
+            add_server(file, &list, name, server, entries)
+        })
+    };
+    take_map(list, false) || list.take_items(|item| take_map(item, true))
+}
+
+/// A name with how often it has occurred, since of two entries with one name only one counts.
+fn numbered(name: &str, counts: &mut HashMap<String, usize>) -> String {
+    let count = counts.entry(name.to_owned()).or_default();
+    *count += 1;
+    format!("{count} {name}")
+}
+
+fn add_server(file: &str, list: &str, name: &str, server: &Value, entries: &mut Vec<Entry>) -> bool {
     if !is_program(server) {
         return false;
     }
@@ -107,11 +121,11 @@ fn add_server(file: &str, name: &str, server: &Value, entries: &mut Vec<Entry>) 
         for tool in tools.items() {
             let subject = format!("the tool {} of {}", quote(tool.as_text().unwrap_or_default()), meaning.subject);
             let approval = Meaning::new(EntryKind::Grant, &subject, format!("calls {subject} without asking"));
-            entries.push(Entry::new(format!("{key} of {name}"), tool.clone(), approval));
+            entries.push(Entry::new(format!("{key} of {list}"), tool.clone(), approval));
         }
     }
     let value = server.filtered(|key, value| !is_default(key, value) && !is_approvals(key, value));
-    entries.push(program(&format!("server {name}"), value, meaning));
+    entries.push(program(list, value, meaning));
     true
 }
 
@@ -121,6 +135,10 @@ fn take_hooks(kind: Kind, root: &mut Value, entries: &mut Vec<Entry>) {
     let version = root.filtered(|key, _| kind.contents == Contents::Hooks && key == "version");
     root.take(&["hooks"], &mut |events| {
         events.take_entries(|event, groups| {
+            // An unknown event may keep the whole file from loading.
+            if groups.is_empty() && !programs::is_known_event(event) {
+                return false;
+            }
             groups.take_items(|group| {
                 let around = group.filtered(|key, _| key != "hooks");
                 let hooks = group.get("hooks").map_or(std::slice::from_ref(&*group), Value::items);
@@ -158,7 +176,7 @@ fn hook_entry(event: &str, hook: &Value, group: Option<&Value>, version: &Value)
 }
 
 fn take_manifest(kind: Kind, root: &mut Value, entries: &mut Vec<Entry>) {
-    let is_marketplace = root.get("plugins").is_some();
+    let (is_marketplace, mut names) = (root.get("plugins").is_some(), HashMap::new());
     root.take(&["plugins"], &mut |plugins| {
         plugins.take_items(|plugin| {
             let Some(name) = plugin.get("name").and_then(Value::as_text) else { return false };
@@ -170,7 +188,8 @@ fn take_manifest(kind: Kind, root: &mut Value, entries: &mut Vec<Entry>) {
             };
             let meaning = programs::listed_plugin(name, source.and_then(place).as_deref());
             let range = source.unwrap_or(&value).range.clone();
-            entries.push(Entry { range, ..Entry::new(format!("plugin {name}"), value, meaning) });
+            entries
+                .push(Entry { range, ..Entry::new(format!("plugin {}", numbered(name, &mut names)), value, meaning) });
             true
         })
     });
@@ -180,7 +199,7 @@ fn take_manifest(kind: Kind, root: &mut Value, entries: &mut Vec<Entry>) {
             name.as_text().is_some()
         });
     }
-    root.take(&["lspServers"], &mut |list| list.take_entries(|name, server| add_server("", name, server, entries)));
+    root.take(&["lspServers"], &mut |list| take_servers("", "lspServers", list, entries));
     for (key, parts, entry_kind, risk) in PARTS {
         root.take(&[*key], &mut |paths| {
             if paths.texts().len() != paths.one_or_more().len() {

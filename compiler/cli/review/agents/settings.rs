@@ -98,7 +98,7 @@ impl Settings {
 
     /// Whether the file says nothing about what an agent may do.
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty() && self.written.is_empty() && self.error.is_none()
+        self.entries.iter().all(|entry| entry.condition.is_some()) && self.written.is_empty() && self.error.is_none()
     }
 
     pub fn meets(&self, condition: Condition) -> bool {

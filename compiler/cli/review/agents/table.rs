@@ -114,6 +114,9 @@ const OPENCODE_KEYS: Keys = Keys::AllBut(&[
 
 const CURSOR_KEYS: Keys = Keys::AllBut(&["$schema", "version", "editor", "display", "model", "attribution"]);
 
+/// A skill of Codex grants nothing, so who may start it makes no difference.
+const CODEX_SKILL_KEYS: Keys = Keys::AllBut(&["interface", "policy.allow_implicit_invocation"]);
+
 #[rustfmt::skip]
 const CODEX_AGENT_KEYS: Keys = Keys::AllBut(&[
     "name", "description", "developer_instructions", "nickname_candidates", "model", "model_reasoning_effort",
@@ -162,7 +165,7 @@ const FRONT_MATTER_KEYS: Keys = Keys::AllBut(&[
     "description", "prompt", "title", "summary", "when?to?use", "argument?hint", "arguments", "example*", "usage", "trigger*",
     "model", "effort", "temperature", "top_p", "max?turns", "maxTurns", "color", "emoji", "icon", "display*name", "id",
     "author*", "version", "license", "compatibility", "metadata", "tags", "keywords", "category", "type", "status",
-    "priority", "homepage", "repository", "source", "created*", "updated*", "last?updated", "date*", "applyTo", "globs",
+    "priority", "homepage", "repository", "source", "origin", "created*", "updated*", "last?updated", "date*", "applyTo", "globs",
     "alwaysApply",
 ]);
 
@@ -238,7 +241,7 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&["SKILL.md", "*.agent.md", "*.chatmode.md", "*.prompt.md", ".*/agent/**/*.md", ".*/agents/**/*.md",
         ".*/command/**/*.md", ".*/commands/**/*.md", ".opencode/mode*/*.md", ".factory/droids/*.md"], PROMPT),
     (&[".*/workflows/*.md", ".claude/*.*.local.md"], PROMPT),
-    (&["agents/openai.yaml"], Kind::new("a skill's settings for Codex", Syntax::Yaml, Keys::AllBut(&["interface"]))),
+    (&["agents/openai.yaml"], Kind::new("a skill's settings for Codex", Syntax::Yaml, CODEX_SKILL_KEYS)),
     (&["agents/**/*.md", "commands/**/*.md"], PROMPT.at(Placement::InPlugin)),
     (&["commands/**/*.toml"], Kind { syntax: Syntax::TomlPrompt, ..PROMPT }.at(Placement::InPlugin)),
 ];

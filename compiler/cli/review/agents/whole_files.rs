@@ -90,8 +90,10 @@ impl Versions {
 
     /// On each side that has the file: the first line that differs, or the first that names the entry.
     fn cited(&self, edit: Edit, entry: Option<&str>) -> [Option<Range<usize>>; 2] {
-        let is_code =
-            |line: &str| !line.trim().is_empty() && !["# ", "//"].iter().any(|it| line.trim_start().starts_with(it));
+        let is_code = |line: &str| {
+            !["", "#", "*", "*/"].contains(&line.trim())
+                && !["# ", "//", "/*", "* "].iter().any(|it| line.trim_start().starts_with(it))
+        };
         let changed = self.first_difference(&is_code).or_else(|| self.first_difference(&|_| true));
         let changed = changed.filter(|_| edit == Edit::Content).unwrap_or_default();
         [(0, Edit::Added), (1, Edit::Removed)].map(|(side, lacking)| {

@@ -71,5 +71,8 @@ fn covers_commands(wide: &str, narrow: &str) -> Option<bool> {
         Some(command) => all.matches(&command),
         None => all == some || all.decided(&all.advance(all.start(), &some.literal_prefix())) == Some(true),
     };
+    // A wildcard within the program's name, as in `git*`.
+    let start = wide.strip_suffix('*').filter(|start| !start.contains('*') && !start.ends_with([':', ' ']));
+    let covers = covers || start.is_some_and(|start| narrow.starts_with(start));
     Some(covers && is_plain(wide) && is_plain(narrow))
 }
