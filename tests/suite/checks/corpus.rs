@@ -12,7 +12,10 @@ fn the_march_policy_has_its_three_kinds_of_mistake() {
         [("stays writable", &[28][..]), ("without a `protocol`", &[59, 63]), ("no binaries", &[163, 175])]
     {
         let such = found.iter().filter(|finding| text(finding, "message").contains(words));
-        let entries = such.flat_map(|finding| std::iter::once(finding).chain(finding["related"].as_array().unwrap()));
+        let entries = such.flat_map(|finding| {
+            let like = finding["related"].as_array().unwrap().iter().filter(|it| it["message"] == "the same here");
+            std::iter::once(finding).chain(like)
+        });
         assert_eq!(entries.map(line).collect::<Vec<_>>(), lines, "{words}");
     }
 }

@@ -39,8 +39,9 @@ pub fn describe(facts: &NarrowDeny, context: Context) -> Diagnostic {
             let better: Vec<String> = better.iter().map(|pattern| quote(pattern)).collect();
             format!("options can stand anywhere and in any order; write {}", text::shorten(&better.join(", "), 600))
         }
-        Missed::FurtherWords(better) if context.format() == Some(Format::ClaudeCode) => {
-            let rule = format!("Bash({})", better.trim_start_matches('^').replace("* **", "*").replace("**", "*"));
+        Missed::FurtherWords(better) if let Some(format) = context.format() => {
+            let glob = better.trim_start_matches('^').replace("* **", "*").replace("**", "*");
+            let rule = if format == Format::ClaudeCode { format!("Bash({glob})") } else { glob };
             instead("this rule matches no further words", &rule)
         }
         Missed::FurtherWords(better) => instead("a pattern matches all of a command's words", better),
