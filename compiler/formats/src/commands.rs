@@ -145,9 +145,12 @@ pub fn escapes() -> impl Iterator<Item = Language> {
         Power::Credential | Power::Download | Power::Unrestricted => false,
     });
     rows.flat_map(|(_, programs, arguments)| {
-        let programs = programs.join(",").replace("python3,", "python3,python3.[0-9],python3.[0-9][0-9],");
+        let programs = match programs {
+            [only] => (*only).to_owned(),
+            _ => format!("{{{}}}", programs.join(",").replace("python3,", "python3,python3.[0-9],python3.[0-9][0-9],")),
+        };
         let arguments: String = arguments.split_whitespace().map(|word| format!(" '{word}'")).collect();
-        ["", "*/"].map(|directory| pattern::commands(&format!("{directory}{{{programs}}}{arguments}")))
+        ["", "*/"].map(|directory| pattern::commands(&format!("{directory}{programs}{arguments}")))
     })
     .flatten()
 }
