@@ -1,7 +1,7 @@
 //! Takes the programs that an agent starts out of its file: servers, hooks, helpers and plugins. What is not recognised
 //! stays in the file's tree, and is compared as written.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use polc_core::policy::{EntryKind, Meaning, Risk};
 use polc_formats::{programs, secrets};
@@ -42,9 +42,10 @@ const PARTS: &[(&str, &str, EntryKind, Option<Risk>)] = &[
 
 /// `name` is the file's path.
 pub fn take(kind: Kind, name: &str, root: &mut Value, entries: &mut Vec<Entry>) {
+    let keys: HashSet<String> = root.entries().iter().map(|(key, _)| key.clone()).collect();
     let counts = |path: &[&str]| {
-        let beneath: Vec<String> = path.iter().chain(&["*"]).map(|key| (*key).to_owned()).collect();
-        kind.keys.counts(&beneath)
+        let beneath = || path.iter().chain(&["*"]).map(|key| (*key).to_owned()).collect::<Vec<_>>();
+        path.first().is_none_or(|first| keys.contains(*first)) && kind.keys.counts(&beneath())
     };
     // A plugin's list needs no key around it.
     let own_lists: &[&[&str]] = if kind.contents == Contents::Servers { &[&["servers"], &[]] } else { &[] };

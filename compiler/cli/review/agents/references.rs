@@ -29,6 +29,7 @@ const READERS: &[&str] = &[
 const CONTENT_READERS: &[&str] =
     &["cat", "head", "tail", "grep", "rg", "diff", "cmp", "git", "jq", "sed", "ls", "echo", "printf"];
 
+#[derive(PartialEq, Eq, Hash)]
 pub enum Reference {
     /// A path that is run or loaded, perhaps without its extension.
     Run(String),

@@ -4,7 +4,7 @@
 //! that it could mean. The result is an over-approximation: an extra file costs a review, and a missed file would be a
 //! wrong verdict.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::references::{self, Reference};
 use super::shell::UNKNOWN;
@@ -89,6 +89,8 @@ pub struct Finder<'s> {
     snapshot: &'s Snapshot,
     /// An index from a file name in lower case to the entries that have it.
     by_file_name: HashMap<String, Vec<&'s str>>,
+    /// The file names of the links. A path without any of them need not be resolved.
+    link_names: HashSet<&'s str>,
 }
 
 /// Where the paths in one piece of text may start.
@@ -104,7 +106,8 @@ impl<'s> Finder<'s> {
         for (name, _) in snapshot.entries() {
             by_file_name.entry(file_name(name).to_ascii_lowercase()).or_default().push(name);
         }
-        Self { snapshot, by_file_name }
+        let links = snapshot.entries().filter(|(_, entry)| entry.link.is_some());
+        Self { snapshot, by_file_name, link_names: links.map(|(name, _)| file_name(name)).collect() }
     }
 
     /// What the commands in an agent's file name directly.
@@ -190,7 +193,8 @@ impl<'s> Finder<'s> {
         context.directories.extend(added);
 
         let (mut names, mut scripts) = (Vec::new(), Vec::new());
-        for reference in references {
+        let mut seen = HashSet::new();
+        for reference in references.iter().filter(|reference| seen.insert(*reference)) {
             match reference {
                 Reference::Directory(_) => {}
                 Reference::Run(path) => names.extend(self.programs(path, &context)),
@@ -245,7 +249,8 @@ impl<'s> Finder<'s> {
             found.extend(
                 self.with_file_name(&name).filter(|other| other.eq_ignore_ascii_case(&name)).map(str::to_owned),
             );
-            if self.snapshot.entry(&name).is_none() && self.snapshot.file(&name).is_some() {
+            let may_be_linked = name.split('/').any(|part| self.link_names.contains(part));
+            if may_be_linked && self.snapshot.entry(&name).is_none() && self.snapshot.file(&name).is_some() {
                 found.push(name);
             }
         }
