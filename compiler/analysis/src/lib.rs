@@ -8,6 +8,7 @@ pub mod checks;
 pub mod diff;
 pub mod graph;
 pub mod overridden;
+mod protection;
 mod rule_pattern;
 pub mod signoff;
 pub mod unproved;

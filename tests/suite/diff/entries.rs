@@ -61,7 +61,7 @@ fn so_does_one_that_codex_starts_or_lets_out_of_its_sandbox() {
     let with = |more: &str| format!("{base}{more}\n");
     let hook = |event: &str| with(&format!("[[hooks.{event}]]\nhooks = [{{ type = 'command', command = 'a' }}]"));
     verdicts(
-        ".codex/config.toml",
+        "config.toml",
         &[
             (with(""), with("mcp_servers.a.command = 'a'"), "widens", "narrows"),
             (with(""), with("notify = ['a']"), "widens", "narrows"),

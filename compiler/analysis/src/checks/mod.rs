@@ -44,7 +44,6 @@ use polc_syntax::source::Sources;
 pub(crate) use self::checker::Checker;
 pub use self::finding::{Finding, FindingKind, Role, Step};
 pub(crate) use self::interpreter::escapes;
-pub(crate) use self::protected::protecting_policy;
 
 type Check = (Code, fn(&Checker));
 

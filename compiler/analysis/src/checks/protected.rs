@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use polc_core::document::Location;
 use polc_core::pattern::path::{self, PathGlob};
 use polc_core::policy::{Effect, Pattern, PatternKind, Policy, Rule, Verb};
 use polc_core::region::{Field, Point, Region};
@@ -12,6 +11,7 @@ use polc_syntax::diagnostic::Code;
 
 use super::checker::Checker;
 use super::finding::{Finding, FindingKind};
+use crate::protection::protecting_policy;
 use crate::rule_pattern::RulePattern;
 
 impl Checker<'_> {
@@ -113,12 +113,4 @@ impl Checker<'_> {
         let has_user = self.policy.sandbox_in(Default::default()).user.is_some_and(|user| !user.is_root());
         has_user && pattern.paths().iter().all(|glob| path::is_within(glob.base(), "/etc"))
     }
-}
-
-pub(crate) fn protecting_policy(policy: &Policy) -> Option<Policy> {
-    let name = "protect.pol".to_owned();
-    let mut files = BTreeMap::from([(name.clone(), "import \"std/protect\"".to_owned())]);
-    let anchors = [("workspace", &policy.anchors.workspace), ("home", &policy.anchors.home)];
-    let settings = anchors.map(|(name, value)| (name.to_owned(), value.clone())).into();
-    polc_core::resolve(&mut files, &Location { identity: name.clone(), name }, &settings).ok()?.policy
 }

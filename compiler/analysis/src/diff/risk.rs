@@ -89,7 +89,7 @@ fn of_protected(pair: Pair, witness: &Witness, protecting: &OnceCell<Option<Poli
         Verb::Syscall => Risk::LostGuard,
         _ => return None,
     };
-    let protecting = protecting.get_or_init(|| crate::checks::protecting_policy(pair.loose.policy)).as_ref()?;
+    let protecting = protecting.get_or_init(|| crate::protection::protecting_policy(pair.loose.policy)).as_ref()?;
     let alone = Witness { request: witness.request.clone(), task: None, tool: None, given: Vec::new() };
     alone.answer(protecting).causes.iter().any(|cause| matches!(cause.kind, CauseKind::Rule(_))).then_some(risk)
 }

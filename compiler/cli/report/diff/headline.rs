@@ -1,6 +1,6 @@
 //! The first line of a review, which is all that a hurried reviewer reads.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use polc_analysis::diff::{Direction, Verdict};
 use polc_core::policy::Risk;
 use polc_report::diff::DescribedChange;
@@ -30,19 +30,11 @@ pub fn overview(verdict: Verdict, changes: &[&DescribedChange]) -> Option<String
     let mut leaders: Vec<_> = changes.iter().filter(|it| it.direction == first.direction).collect();
     leaders.dedup_by_key(|change| change.shown_risk());
     for leader in leaders.into_iter().filter(|it| std::ptr::eq(**it, *first) || it.shown_risk().is_some()).take(3) {
-        let template = Template::of(&leader.summary);
-        let mut objects = IndexSet::new();
-        for change in changes.iter().filter(|it| {
-            (it.direction, it.shown_risk(), &it.task, &it.tool)
-                == (leader.direction, leader.shown_risk(), &leader.task, &leader.tool)
-        }) {
-            let Template { before, object, after } = Template::of(&change.summary);
-            if (&before, &after) == (&template.before, &template.after) {
-                objects.insert(object);
-                named.insert((change.direction, &change.subject));
-            }
-        }
-        let said = sentence(leader, &template.filled(&Vec::from_iter(objects), MOST_NAMED));
+        let class = |it: &DescribedChange| (it.direction, it.shown_risk(), it.task.clone(), it.tool.clone());
+        let peers: Vec<_> = changes.iter().copied().filter(|it| class(it) == class(leader)).collect();
+        let (template, objects) = said_together(leader, &peers);
+        named.extend(objects.values().flatten().map(|change| (change.direction, &change.subject)));
+        let said = sentence(leader, &template.filled(&Vec::from_iter(objects.into_keys()), MOST_NAMED));
         // The parts after the first share its grammatical subject.
         let said = match said.strip_prefix(first.actor).filter(|_| !parts.is_empty()) {
             Some(predicate) => format!("it{predicate}"),
@@ -64,4 +56,31 @@ pub fn overview(verdict: Verdict, changes: &[&DescribedChange]) -> Option<String
         }
     }
     Some(parts.join("; "))
+}
+
+/// The template of a sentence about `leader` and the peers that are like it, and their changes by what they are about.
+fn said_together<'c>(
+    leader: &DescribedChange,
+    peers: &[&'c DescribedChange],
+) -> (Template, IndexMap<String, Vec<&'c DescribedChange>>) {
+    let fitting = |template_of: fn(&DescribedChange) -> Option<Template>| {
+        let (template, mut objects) = (template_of(leader)?, IndexMap::<_, Vec<_>>::new());
+        for (change, other) in peers.iter().filter_map(|change| Some((*change, template_of(change)?))) {
+            if (&other.before, &other.after) == (&template.before, &template.after) {
+                objects.entry(other.object).or_default().push(change);
+            }
+        }
+        Some((template, objects))
+    };
+    let subjects = |(_, objects): &(Template, IndexMap<_, Vec<&DescribedChange>>)| {
+        objects.values().flatten().map(|change| &change.subject).collect::<IndexSet<_>>().len()
+    };
+    // Naming every host matters more than the methods and the programs.
+    let by_host = fitting(|change| Some(Template { after: String::new(), ..Template::of(change.brief.as_ref()?) }));
+    let exact = fitting(|change| Some(Template::of(&change.summary)));
+    by_host
+        .into_iter()
+        .chain(exact)
+        .max_by_key(subjects)
+        .unwrap_or_else(|| (Template::of(&leader.summary), IndexMap::new()))
 }

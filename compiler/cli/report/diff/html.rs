@@ -103,8 +103,8 @@ fn entry(policy: usize, entry: &Entry) -> String {
     }
     let row = |quoted: &QuotedLine| {
         let (QuotedLine { side, file_id, line, .. }, sign) = (quoted, sign(quoted));
-        let (file, text) = (escaped(&text::visible(&quoted.file)), escaped(&text::visible(&quoted.text)));
-        let link = format!("<a href=\"#{}\" title=\"{file}\">{line}</a>", anchor(policy, *side, *file_id, *line));
+        let text = escaped(&text::visible(&quoted.text));
+        let link = format!("<a href=\"#{}\">{line}</a>", anchor(policy, *side, *file_id, *line));
         format!("<tr{}><th>{link}<th>{sign}<td>{text}\n", colour(sign))
     };
     let rows: String = entry.lines().0.into_iter().map(row).collect();

@@ -200,7 +200,11 @@ impl Endpoint<'_> {
             Some(())
         };
         let has_programs = self.programs.clause().is_some();
-        record(reader, self.node, format!("the endpoint {}", self.whole), !has_programs)?;
+        let host = quote(&self.destination.host);
+        let action = format!("has {host} on its list of hosts, though this file lets no program use it");
+        reader.with_meaning(Meaning::new(EntryKind::Grant, &host, action), |reader| {
+            record(reader, self.node, format!("the endpoint {}", self.whole), !has_programs);
+        });
         for entry in self.limits() {
             let what = format!("`{}: {}` on {location}", entry.name, entry.value);
             record(reader, entry.key, what, self.inspection().is_none())?;
