@@ -16,15 +16,20 @@ from typing import Any
 CALLS: list[tuple[str, Any]] = json.loads(sys.argv[1])
 AGENT, PROGRAM = sys.argv[2:]
 PORT = 4096
+# For each call, whether OpenCode offers its tool. The rules can take a tool away altogether.
+is_offered: list[bool] = []
 
 
 class Model(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         is_first = all(message["role"] != "tool" for message in request["messages"])
+        tools = {tool["function"]["name"] for tool in request.get("tools", [])}
+        is_offered[:] = [tool in tools for tool, _ in CALLS]
         calls = [
             {"index": index, "id": f"call{index}", "function": {"name": tool, "arguments": json.dumps(arguments)}}
-            for index, (tool, arguments) in enumerate(CALLS if is_first else [])
+            for index, (tool, arguments) in enumerate(CALLS)
+            if is_first and tool in tools
         ]
         delta: dict[str, Any] = {"tool_calls": calls} if calls else {"content": "Done."}
         self.send_response(200)
@@ -52,19 +57,17 @@ def answers(session: str) -> dict[str, str]:
             api(f"/permission/{prompt['id']}/reply", {"reply": "once"})
         parts = [part for message in api(f"/session/{session}/message") for part in message["parts"]]
         ended = [part for part in parts if part["type"] == "tool" and part["state"]["status"] in ("completed", "error")]
-        if len(ended) == len(CALLS):
+        if is_offered and len(ended) == sum(is_offered):
             return {
                 part["callID"]: "deny" if is_denied(part) else "ask" if part["callID"] in asked else "allow"
                 for part in ended
             }
         time.sleep(0.05)
-    raise TimeoutError("OpenCode did not finish the calls")
+    raise TimeoutError(f"OpenCode did not finish the calls: {[part for part in parts if part not in ended]}")
 
 
 def is_denied(part: dict[str, Any]) -> bool:
-    # A tool that the rules take away altogether is unknown.
-    error = part["state"].get("error", "")
-    return part["tool"] == "invalid" or "specified a rule" in error or "unavailable tool" in error
+    return "specified a rule" in part["state"].get("error", "")
 
 
 model = ThreadingHTTPServer(("127.0.0.1", 0), Model)
@@ -87,4 +90,4 @@ with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=Tru
         found = answers(session)
     finally:
         server.kill()
-print(json.dumps([found[f"call{index}"] for index in range(len(CALLS))]))
+print(json.dumps([found.get(f"call{index}", "deny") for index in range(len(CALLS))]))

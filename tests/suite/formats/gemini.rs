@@ -58,6 +58,7 @@ fn entries_that_do_not_do_what_they_appear_to_are_reported() {
         (r#""mcp": {"allowed": ["a"]}"#, r#""mcp": {"excluded": ["a"]}"#),
         (r#""tools": {"allowed": ["write_file(a)"]}"#, r#""tools": {"allowed": ["write_file"]}"#),
         (r#""tools": {"exclude": ["run_shell_command(rm)"]}"#, r#""tools": {"exclude": ["run_shell_command"]}"#),
+        (r#""tools.exclude": ["replace"]"#, r#""tools": {"exclude": ["replace"]}"#),
         (r#""excludeTools": ["replace"]"#, r#""tools": {"exclude": ["replace"]}"#),
     ] {
         assert_eq!(ineffective_lines(&settings(trap)), [1], "{trap}");
@@ -127,6 +128,7 @@ fn each_change_of_a_policy_file_has_its_direction() {
         [&(allowed("") + &force), &(rule(make, "allow", 600) + &force), "mixed", "mixed"],
         [&allowed(""), &allowed("allowRedirection = true"), "widens", "narrows"],
         [&allowed(""), &allowed("modes = ['default']"), "unproved", "unproved"],
+        [&allowed("interactive = true"), &(allowed("interactive = true") + &rule("commandPrefix = 'make'\ninteractive = false", "deny", 300)), "narrows", "widens"],
         ["", &allowed("modes = ['autoEdit']"), "widens", "narrows"],
         ["", &rule("commandPrefix = 'cat'", "allow", 400), "unproved", "equivalent"],
     ]);

@@ -94,6 +94,9 @@ pub fn record(reader: &mut Reader, root: &Node, settings: &Settings) {
             reader.ineffective(key, format!("Gemini CLI no longer reads `{old}`"), &format!("write it as `{new}`"));
         }
     }
+    for (name, key, _) in members(root).into_iter().filter(|(name, ..)| name.contains('.') && HANDLED.contains(name)) {
+        reader.ineffective(key, format!("Gemini CLI ignores the key `{name}` here"), "write one object inside another");
+    }
     for path in HELPERS {
         // `cat` is the pager unless another is named.
         if let Some(node) = value_at(root, path).filter(|node| !matches!(node.as_text(), Some("" | "cat"))) {

@@ -102,6 +102,7 @@ fn read_table<'n>(reader: &mut Reader, table: Located<'n>, tier: u32, mode: &str
         let at = CONDITIONS.iter().find_map(|key| table.get(key)).unwrap_or(at);
         let mut rule = Rule::new(at, effect, tools, priority);
         rule.entry.condition = (!conditions.is_empty()).then(|| conditions.join(" and "));
+        rule.entry.is_limited = table.get("modes").or(table.get("interactive")).is_some();
         let is_shell = rule.entry.wildcard.matches(SHELL);
         if let Some(expression) = table.get("commandRegex").and_then(Located::text).filter(|_| is_shell) {
             rule.commands = Some(commands_matching(expression));

@@ -176,7 +176,7 @@ fn entry<'n>(rule: &Rule<'n>, name: &str, target: Target, anchors: &Anchors) -> 
         is_unknown.then(|| format!("by the pattern {} for {}", text::quote(&pattern), text::quote(rule.permission)));
     // Fetching is allowed by default, so no check should report a rule that says so.
     let is_implied = rule.origin == Origin::BuiltIn || target == Target::Fetches && rule.effect == Allow;
-    Some(Entry { at: rule.at, is_implied, effect: rule.effect, wildcard, condition })
+    Some(Entry { is_implied, condition, ..Entry::written(rule.at, rule.effect, wildcard) })
 }
 
 /// Whether a pattern can match a path within the work tree, as written from there.

@@ -31,11 +31,13 @@ pub struct Entry<'n> {
     pub wildcard: Wildcard,
     /// Words for what else must hold, which no rule can say. They read on from the pattern.
     pub condition: Option<String>,
+    /// Whether the entry holds only in some sessions, of which this is one. In the others, earlier entries decide.
+    pub is_limited: bool,
 }
 
 impl<'n> Entry<'n> {
     pub fn written(at: Located<'n>, effect: Effect, wildcard: Wildcard) -> Self {
-        Self { at, is_implied: false, effect, wildcard, condition: None }
+        Self { at, is_implied: false, effect, wildcard, condition: None, is_limited: false }
     }
 
     pub fn implied(at: Located<'n>, effect: Effect, pattern: &str) -> Self {
@@ -127,7 +129,9 @@ impl<'n> Translator<'n> {
         let mut live: Vec<Live> = Vec::new();
         for entry in entries.iter().rev() {
             let pattern = target.pattern(&entry.wildcard, &self.anchors).filter(|_| entry.condition.is_none());
-            let covers = |later: &&Live| later.pattern.is_some() && later.entry.wildcard.covers(&entry.wildcard);
+            let covers = |later: &&Live| {
+                later.pattern.is_some() && !later.entry.is_limited && later.entry.wildcard.covers(&entry.wildcard)
+            };
             match live.iter().find(covers).map(|later| later.entry) {
                 Some(later) if later.effect != entry.effect && !entry.is_implied => {
                     self.shadowed.entry(entry.place()).or_insert([entry.at, later.at]);

@@ -173,8 +173,13 @@ fn disguises(wildcard: &Wildcard) -> Vec<String> {
     }
     let may_match = |wrapper: &str| wrapper == program || !is_whole && wrapper.starts_with(program);
     let mut starts: Vec<&str> = command::wrappers().filter(|wrapper| !may_match(wrapper)).chain(["*=*"]).collect();
-    if !program.contains('/') {
-        starts.push(if is_whole { "*/*" } else { "/*" });
+    // A wildcard in the program's name may match a `/` itself, as in `scripts*`.
+    let first = program.chars().next().filter(|c| c.is_alphanumeric());
+    let other_directory = first.map(|first| format!("[!{first}]*/*"));
+    match (program.contains('/'), is_whole) {
+        (true, _) => {}
+        (false, true) => starts.push("*/*"),
+        (false, false) => starts.extend(other_directory.as_deref().into_iter().chain(["/*"])),
     }
     vec![format!("{{{}}} **", starts.join(","))]
 }
