@@ -137,6 +137,7 @@ fn files_are_found_by_name_and_merged_by_key() {
 #[test]
 fn each_change_has_its_direction() {
     let bash = |rules: &str| format!(r#""permission": {{"bash": {{{rules}}}}}"#);
+    let agent = |mode: &str| format!(r#""agent": {{"a": {{"mode": "{mode}", "permission": "allow"}}}}"#);
     let server = |rest: &str| format!(r#""mcp": {{"a": {{"type": "local", "command": ["a"]{rest}}}}}"#);
     #[rustfmt::skip]
     compare_both_ways("opencode.json", &[
@@ -152,6 +153,7 @@ fn each_change_has_its_direction() {
         // This overrides what keeps the agents `plan` and `explore` from editing.
         ["", r#""permission": {"edit": "allow"}"#, "widens", "narrows"],
         ["", r#""agent": {"review": {"permission": {"bash": "deny"}}}"#, "narrows", "widens"],
+        [&agent("primary"), &agent("subagent"), "widens", "narrows"],
         ["", &server(""), "widens", "narrows"],
         ["", &server(r#", "enabled": false"#), "equivalent", "equivalent"],
         [&server(""), &server(r#", "environment": {"A": "b"}"#), "widens", "widens"],

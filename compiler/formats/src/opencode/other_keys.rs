@@ -97,18 +97,27 @@ fn record_disabled(reader: &mut Reader, path: &str, node: &Node, subject: &str) 
 }
 
 fn record_agent(reader: &mut Reader, path: &str, name: &str, agent: &Node) {
+    let is_custom = !["build", "plan", "general", "explore"].contains(&name);
+    let has_rules = ["permission", "permissions", "tools"].iter().any(|key| agent.entry(key).is_some());
     for (key, value) in named(agent) {
         let path = joined(path, key);
         match (key, value.as_text()) {
             ("permission" | "permissions" | "tools", _) | ("disable" | "disabled", Some("false")) => {}
-            // Any agent can be a subagent and a primary one, unless it is built in.
-            ("mode", _) if !["build", "plan", "general", "explore"].contains(&name) => {}
+            // Otherwise another agent can start this one, and so use its rules.
+            ("mode", Some("primary")) if is_custom && has_rules => {
+                let subject = format!("the agent {}", quote(name));
+                let meaning =
+                    Meaning::new(EntryKind::Restriction, &subject, format!("is kept from starting {subject}"));
+                other_keys::record(reader, &path, value, meaning, |_| false);
+            }
+            ("mode", _) if is_custom => {}
             ("mode", Some("primary")) if ["build", "plan"].contains(&name) => {}
             ("mode", Some("subagent")) if ["general", "explore"].contains(&name) => {}
             // Without `build`, another agent is the one that answers.
             ("disable" | "disabled", Some("true")) if name != "build" => {
                 record_disabled(reader, &path, value, &format!("the agent {}", quote(name)));
             }
+            ("hidden", Some("true")) if name == "build" => as_written::compare(reader, &path, value),
             _ if COSMETIC_IN_AGENT.contains(&key) => {}
             _ => as_written::compare(reader, &path, value),
         }
