@@ -212,7 +212,10 @@ fn a_directory_is_searched_for_settings_but_not_for_their_lookalikes() {
     scratch.write(".cursor/cli.json", r#"{"permissions": {"allow": ["Shell(ls)", "Read(a)"]}}"#);
     scratch.write("manifest.json", r#"{"permissions": ["tabs"], "sandbox": {"pages": []}}"#);
     scratch.write(".vscode/settings.json", r#"{"editor.tabSize": 2}"#);
-    assert_eq!(scratch.polc(&["check", "."]).success().stdout, "a/.claude/settings.json: ok\nsrt.json: ok\n");
+    assert_eq!(
+        scratch.polc(&["check", "."]).success().stdout,
+        "a/.claude/settings.json: ok\nsrt.json: ok\n.cursor/cli.json: ok\n"
+    );
 }
 
 #[test]
@@ -402,7 +405,7 @@ fn no_diagnostic_quotes_a_secret() {
         (".claude/settings.json", r#"{“env”: {“verbose”: “hunter2”}}"#.to_owned()),
         (".claude/settings.json", r#"{"env": {}, "verbose": true, "DB": "hunter2"}}"#.to_owned()),
         (".codex/config.toml", "  [mcp_servers.a.env]\n  verbose = \"hunter2\n".to_owned()),
-        (".mcp.json", r#"{"verbose": {"a": {"env": {"DB": "hunter2"}}}}"#.to_owned()),
+        (".mcp.json", r#"{"verbose": {"a": {"env": {"DB": "hunter2"} "b": 1}}}"#.to_owned()),
         (".codex/config.toml", "[mcp_servers.a.env]\nverbose = \"hunter2\" x\n".to_owned()),
         (".codex/config.toml", "[mcp_servers.a]\nenv = { verbose = hunter2 }\n".to_owned()),
     ] {

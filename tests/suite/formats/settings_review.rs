@@ -258,5 +258,8 @@ fn a_file_is_not_taken_for_claude_codes_by_one_shared_key() {
         assert_ne!(outcome.code, Some(0), "{name}");
     }
     scratch.write("team.json", rules(json!({"allow": ["Bash(make)"]})).to_string());
-    assert_eq!(scratch.polc(&["check", "."]).success().stdout, "team.json: ok\n");
+    assert_eq!(
+        scratch.polc(&["check", "."]).success().stdout,
+        "team.json: ok\n.cursor/cli.json: ok\n.qwen/settings.json: ok\n"
+    );
 }

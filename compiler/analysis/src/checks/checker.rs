@@ -14,7 +14,7 @@ use polc_syntax::source::{Authorship, FileId, Origin, Sources, Span};
 
 use super::facts::Unproved;
 use super::finding::{Finding, Role};
-use super::granted_commands::Hazard;
+use super::hazard::Hazard;
 use super::waivers::Waivers;
 use crate::graph::Graph;
 use crate::graph::reachability::Reachability;

@@ -13,20 +13,11 @@ use polc_syntax::source::{Authorship, Span};
 use super::checker::Checker;
 use super::facts::GrantedCommand;
 use super::finding::{Finding, FindingKind};
+use super::hazard::Hazard;
 use crate::rule_pattern::RulePattern;
 
 /// The evaluator may look at every rule for each request. Past this many grants, a pattern is taken at its word.
 const MOST_REPLAYED: usize = 200;
-
-/// A grant that lets the agent start a shell, an interpreter, a downloader or `sudo` with no approval.
-pub(crate) struct Hazard<'a> {
-    pub grant: RulePattern<'a>,
-    pub power: Power,
-    /// The words of a command that shows it.
-    pub example: Vec<String>,
-    pub witness: Option<Witness>,
-    pub is_confined: bool,
-}
 
 impl<'a> Checker<'a> {
     /// In the order of the rules. A grant of every command stands for the others in its block.

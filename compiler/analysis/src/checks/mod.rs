@@ -13,6 +13,7 @@ pub mod facts;
 mod finding;
 mod flows;
 mod granted_commands;
+mod hazard;
 mod internal_network;
 mod interpreter;
 mod narrow_deny;

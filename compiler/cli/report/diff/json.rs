@@ -62,7 +62,7 @@ impl Review {
                 policy,
             }));
             whole.findings.extend(shown.diff.findings.iter().map(|finding| Finding { finding, policy }));
-            whole.policies.push(Policy { old, new, verdict: shown.verdict(), note: shown.diff.note.as_deref() });
+            whole.policies.push(Policy { old, new, verdict: shown.verdict(), note: shown.diff.note });
         }
         whole.changes.sort_by_key(|change| change.change.rank());
         text::json(&whole, false)
