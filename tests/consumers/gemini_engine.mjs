@@ -2,6 +2,7 @@
 // case it prints the answers to its calls. No call is carried out.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 
 /**
  * @typedef {object} Case
@@ -19,7 +20,7 @@ const { loadSettings } = await import(join(bundle, chunk ?? ""));
 core.debugLogger.debug = () => {};
 
 /** @type {Case[]} */
-const cases = JSON.parse(readFileSync(0, "utf8"));
+const cases = JSON.parse(await text(process.stdin));
 for (const { workspace, calls } of cases) {
   process.chdir(workspace);
   const settings = loadSettings(workspace).merged;

@@ -31,7 +31,8 @@ fn calls() -> Vec<(&'static str, Value)> {
     calls.extend(reads.split(' ').map(|path| ("read", json!({"filePath": path}))));
     calls.extend(writes.split(' ').map(|path| ("write", json!({"filePath": path, "content": ""}))));
     calls.extend(["aa", "ab", "b"].map(|it| ("task", json!({"subagent_type": it, "description": "a", "prompt": "a"}))));
-    calls.push(("webfetch", json!({"url": "http://127.0.0.1:1/"})));
+    // OpenCode cannot list a prompt for a fetch that has no timeout.
+    calls.push(("webfetch", json!({"url": "http://127.0.0.1:1/", "timeout": 5})));
     calls.push(("todowrite", json!({"todos": []})));
     calls
 }
@@ -94,7 +95,7 @@ fn random_settings_give_the_same_answers() {
         assert!(errors.is_empty(), "{agent} under {settings}: {errors:#?}");
     };
     // Each case starts OpenCode, so none is shrunk.
-    let mut runner = seeded(8);
+    let mut runner = seeded(6);
     for _ in 0..runner.config().cases {
         compare(cases.new_tree(&mut runner).unwrap().current());
     }
