@@ -7,6 +7,8 @@ macro_rules! library {
 }
 
 pub const FILES: &[(&str, &str)] = library![
+    "agents/claude-code",
+    "agents/codex",
     "base",
     "git",
     "protect",

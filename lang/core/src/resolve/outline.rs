@@ -145,6 +145,7 @@ impl<'a> Walk<'a, '_> {
                 let task = self.outline.tasks.push_and_get_key(name);
                 self.statements(body, Block::Task(task), true, false);
             }
+            StatementKind::Tool(tool) if self.is_in_another_file(&statement.origin, tool) => {}
             StatementKind::Tool(tool) if self.is_new("tool", &tool.name) => {
                 let id = self.outline.tools.push_and_get_key((&statement.origin, tool));
                 self.statements(tool.body.as_deref().unwrap_or_default(), Block::Tool(id), true, false);
@@ -161,6 +162,15 @@ impl<'a> Walk<'a, '_> {
             }
             _ => {}
         }
+    }
+
+    /// Whether another file declares a tool in the same words, as those of two agents do for their shell.
+    fn is_in_another_file(&self, declaration: &Origin, tool: &'a ast::Tool) -> bool {
+        if tool.body.is_some() || !self.names.contains_key(&("tool", &*tool.name.value)) {
+            return false;
+        }
+        let is_same = |first: &Origin| first.span.file != declaration.span.file && first.text == declaration.text;
+        self.outline.tools.iter().any(|(first, _)| is_same(first))
     }
 
     fn is_new(&mut self, namespace: &'static str, name: &'a Text) -> bool {
