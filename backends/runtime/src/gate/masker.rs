@@ -1,7 +1,8 @@
 //! Masks secrets in what a server sends. Each byte of a secret becomes a star, so no length changes.
 //!
-//! The amount that is held back never depends on a secret. Otherwise a client could have a server echo guesses, and
-//! learn from the timing how much of each guess was right.
+//! The amount that is held back depends only on a secret's [`Alphabet`]. Otherwise a client could have a server echo
+//! guesses, and learn from the timing how much of each guess was right. Nothing is released after a pause either, since
+//! a server may pause within a secret.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -25,6 +26,32 @@ const SHORTEST_WRAPPED_LINE: usize = 60;
 #[derive(Debug, thiserror::Error)]
 #[error("a credential is too long")]
 pub struct SecretTooLong;
+
+/// The bytes that any spelling of a secret may hold. A stream is passed on up to its last byte that is none of them.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Alphabet {
+    /// Letters, digits, the signs of base64 and of escapes, and the star that replaces them.
+    #[default]
+    Token,
+    /// Also the signs that join the parts of a token, as in a JWT.
+    JoinedTokens,
+    Line,
+}
+
+impl Alphabet {
+    fn of(secret: &str) -> Self {
+        let fits = |alphabet: &Self| secret.bytes().all(|byte| alphabet.has(byte));
+        [Self::Token, Self::JoinedTokens].into_iter().find(fits).unwrap_or(Self::Line)
+    }
+
+    fn has(self, byte: u8) -> bool {
+        match self {
+            Self::Token => byte.is_ascii_alphanumeric() || br"+/-_=%\&#;*".contains(&byte),
+            Self::JoinedTokens => Self::Token.has(byte) || b".:~|".contains(&byte),
+            Self::Line => byte != b'\n',
+        }
+    }
+}
 
 /// A regular expression for a secret, with each character as itself or escaped for a URL or for JSON. Encoders seldom
 /// touch letters and digits, so only other characters are also matched with XML escapes and with nested escapes, as in
@@ -85,6 +112,8 @@ struct Secrets {
     pattern: Option<Regex>,
     /// How much of a stream's end could be the start of a secret.
     max_spelling_bytes: usize,
+    /// The widest alphabet of any value.
+    alphabet: Alphabet,
 }
 
 impl Masker {
@@ -120,6 +149,7 @@ impl Masker {
         let pattern = Regex::builder().configure(config).build_many(&patterns).map_err(|_| SecretTooLong)?;
         secrets.pattern = Some(pattern);
         secrets.max_spelling_bytes = secrets.max_spelling_bytes.max(secret.len().next_power_of_two() * MAX_GROWTH);
+        secrets.alphabet = secrets.alphabet.max(Alphabet::of(secret));
         Ok(())
     }
 
@@ -145,8 +175,8 @@ impl Masker {
         self.secrets().values.values().flatten().any(|secret| lowered.contains(&secret.to_ascii_lowercase()))
     }
 
-    /// Takes the stream's next chunk, and returns what can be passed on. Complete lines are passed on, so that events
-    /// and logs stream.
+    /// Takes the stream's next chunk, and returns what can be passed on. That is all but an unfinished last word,
+    /// or an unfinished line if a secret could hold any character.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.held.extend_from_slice(chunk);
         let mut masked = self.masked(&self.held);
@@ -159,9 +189,15 @@ impl Masker {
                 .count()
                 == SHORTEST_WRAPPED_LINE
         };
-        let least = masked.len().saturating_sub(self.secrets().max_spelling_bytes);
-        let line_end = (least..masked.len()).rfind(|end| masked[*end] == b'\n' && !could_be_wrapped(*end));
-        self.held = masked.split_off(line_end.map_or(least, |end| end + 1));
+        let Secrets { max_spelling_bytes, alphabet, .. } = *self.secrets();
+        let ends_word = |end: &usize| match masked[*end] {
+            byte if alphabet.has(byte) => false,
+            b'\r' | b'\n' => !could_be_wrapped(*end),
+            _ => true,
+        };
+        let least = masked.len().saturating_sub(max_spelling_bytes);
+        let passed = (least..masked.len()).rfind(ends_word).map_or(least, |end| end + 1);
+        self.held = masked.split_off(passed);
         masked
     }
 
@@ -218,6 +254,25 @@ mod tests {
             in_pieces(&format!("a line\nno results for {guess}"), 1_000).iter().map(Vec::len).collect::<Vec<_>>()
         };
         assert_eq!(lengths("tok/e"), lengths("xxxxx"));
-        assert_eq!(lengths("tok/e")[0], "a line\n".len());
+        assert_eq!(lengths("tok/e")[0], "a line\nno results for ".len());
+    }
+
+    #[test]
+    fn a_stream_without_lines_is_passed_on_up_to_its_last_word() {
+        for chunk in [&b"{\"done\":1}"[..], b"...", b"12%\r", b"\x00\x01\xff", b"two words "] {
+            assert_eq!(Masker::new(&[SECRET]).unwrap().push(chunk), chunk);
+        }
+    }
+
+    #[test]
+    fn no_sign_in_a_secret_lets_its_start_through() {
+        for sign in (' '..='~').chain(['é']) {
+            let secret = format!("first{sign}second");
+            let (mut masker, escaped) = (Masker::new(&[&secret]).unwrap(), serde_json::json!(secret).to_string());
+            for spelling in [&secret, escaped.trim_matches('"'), &utf8_percent_encode(&secret, RESERVED).to_string()] {
+                let passed: Vec<u8> = spelling.bytes().chain([b'\n']).flat_map(|byte| masker.push(&[byte])).collect();
+                assert_eq!(passed, [b"*".repeat(spelling.len()), b"\n".to_vec()].concat(), "{spelling}");
+            }
+        }
     }
 }
