@@ -96,7 +96,8 @@ impl Gate {
         let loaded = enforcement::check(loaded)?;
         let monitor = SharedMonitor::new(state.monitor_for_gate(loaded, self.gate.session.is_some(), can_ask)?);
         monitor.lock()?.audit_load()?;
-        let options = Options { key, users, unset_params, ..self.gate.options("gate", scope)? };
+        let mut options = Options { key, users, unset_params, ..self.gate.options("gate", scope)? };
+        options.proxies.leave_out(self.listen);
         let gate = gate::Gate::new(monitor.clone(), options)?;
         let _approvals =
             if can_ask { Some(ApprovalServer::open(&state.approvals_or_default()?, &monitor)?) } else { None };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::Args;
 use polc_core::policy::Scope;
-use polc_runtime::gate::{Options, PinnedHosts, Users};
+use polc_runtime::gate::{Options, PinnedHosts, UpstreamProxies, Users};
 use polc_runtime::system;
 
 use crate::arguments::seconds;
@@ -37,6 +37,7 @@ impl GateArgs {
                 .map(|path| disk::parse(path, PinnedHosts::parse))
                 .transpose()?
                 .unwrap_or_default(),
+            proxies: UpstreamProxies::from_environment(),
             approval_timeout: Duration::from_secs(self.wait),
             scope,
             tool: None,

@@ -13,7 +13,7 @@ use polc_core::pattern::{address, host};
 use polc_core::policy::Verb;
 use polc_core::request::{Destination, Request};
 use polc_runtime::audit::Log;
-use polc_runtime::gate::{Gate, Listener, Options, PinnedHosts, Users};
+use polc_runtime::gate::{Gate, Listener, Options, PinnedHosts, UpstreamProxies, Users};
 use polc_runtime::monitor::{Monitor, RuntimePolicy, SharedMonitor, Store};
 use polc_runtime::system;
 use polc_runtime::tracer::{Trace, TraceResult, Tracer};
@@ -84,6 +84,7 @@ fn open_gate(log: &Path, hosts: Option<&Path>, baseline: &Baseline) -> Result<st
         tool: None,
         scope,
         names,
+        proxies: UpstreamProxies::from_environment(),
         key: None,
         approval_timeout,
         users: Users::Any,

@@ -33,7 +33,17 @@ impl Summary {
 
     /// `None` if nothing was refused.
     pub fn lines(&self, who: &str) -> Option<String> {
-        let mut lines = vec![format!("{who} refused {}", count(self.total(), "request"))];
+        self.listed(format!("{who} refused {}", count(self.total(), "request")), "polc audit show --decision deny")
+    }
+
+    /// Like [`Self::lines`], for requests that were allowed and then failed.
+    pub fn lines_of_failures(&self) -> Option<String> {
+        self.listed(format!("{} failed", count(self.total(), "granted request")), "polc audit show")
+    }
+
+    /// `command` is what lists them all.
+    fn listed(&self, heading: String, command: &str) -> Option<String> {
+        let mut lines = vec![heading];
         for ((what, reason), times) in &self.kept {
             let times = if *times > 1 { format!(" ({times} times)") } else { String::new() };
             lines.push(if reason.contains(what) {
@@ -43,7 +53,7 @@ impl Summary {
             });
         }
         if self.others > 0 {
-            lines.push(format!("  and {} more, which `polc audit show --decision deny` lists", self.others));
+            lines.push(format!("  and {} more, which `{command}` lists", self.others));
         }
         (self.total() > 0).then(|| lines.join("\n"))
     }

@@ -3,19 +3,21 @@
 //!
 //! A DNS lookup sends the name out. So a name is resolved only once the request would go ahead at some address.
 
-use std::net::SocketAddr;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use polc_core::pattern::address;
+use polc_core::pattern::address::{self, ORDINARY_PUBLIC};
+use polc_core::pattern::url::Scheme;
 use polc_core::policy::Effect;
 use polc_core::request::{Destination, Request};
 use tokio::net::TcpStream;
 
 use super::byte_budget::ByteBudget;
+use super::dial::{NextHop, Way};
 use super::dns::{self, ConnectError};
+use super::headers::WEBSOCKET;
 use super::host_rules;
-use super::limits::HANDSHAKE_TIMEOUT;
+use super::proxies::{self, UnusableProxy};
 use super::recheck::Recheck;
 use super::refusals::Failure;
 use super::state::{Client, Gate};
@@ -25,6 +27,8 @@ use crate::system::warn;
 
 /// How many addresses of a name are tried. Each attempt is a request of its own.
 const MAX_ADDRESSES: usize = 4;
+/// A network with a proxy may leave queries for public names unanswered.
+const LOOKUP_TIMEOUT_WITH_PROXY: Duration = Duration::from_secs(2);
 
 pub(crate) struct ProxyRequest<'a> {
     /// The request, with neither its resolved address nor its program.
@@ -38,7 +42,6 @@ pub(crate) struct ProxyRequest<'a> {
 pub(crate) struct Admission {
     pub request: Request,
     pub id: Option<String>,
-    pub address: u128,
     pub budget: ByteBudget,
     pub recheck: Recheck,
 }
@@ -66,6 +69,16 @@ impl Drop for TicketGuard<'_> {
 impl ProxyRequest<'_> {
     fn destination(&self) -> &Destination {
         self.request.destination().expect("the gate makes only network requests")
+    }
+
+    /// Which proxy it takes. A tunnel takes that for HTTPS, whatever it carries.
+    fn scheme(&self) -> Scheme {
+        if let Request::Http(http) = &self.request { http.scheme } else { Scheme::Https }
+    }
+
+    /// Whether a proxy can take it without a tunnel.
+    pub fn can_be_forwarded(&self) -> bool {
+        matches!(&self.request, Request::Http(http) if http.scheme == Scheme::Http && http.method != WEBSOCKET)
     }
 }
 
@@ -229,7 +242,7 @@ impl Gate {
                 .await?
             {
                 ((request, reply), events) if reply.decision == Effect::Allow => {
-                    return self.admitted(proxied, address, request, reply, events);
+                    return self.admitted(proxied, request, reply, events);
                 }
                 ((request, reply), _) => self.approval(proxied, &request, reply).await?,
             },
@@ -245,14 +258,13 @@ impl Gate {
                 Ok((request, reply, transaction.events()))
             })
             .await?;
-        self.admitted(proxied, address, request, reply, events)
+        self.admitted(proxied, request, reply, events)
     }
 
     /// `events` is the length of history just after the request entered it.
     fn admitted(
         &self,
         proxied: &ProxyRequest,
-        address: u128,
         request: Request,
         reply: Reply,
         events: usize,
@@ -264,11 +276,12 @@ impl Gate {
         budget.spend(self, proxied.bytes).map_err(|reason| self.denied(&request, reason))?;
         proxied.client.permit.keep();
         let recheck = Recheck::new(self, &request, &reply, events);
-        Ok(Admission { request, id: reply.id, address, budget, recheck })
+        Ok(Admission { request, id: reply.id, budget, recheck })
     }
 
     async fn resolve(&self, proxied: &ProxyRequest<'_>) -> Result<(Vec<u128>, Option<TicketGuard<'_>>), Failure> {
-        if let Some(addresses) = self.options.names.known(proxied.destination()) {
+        let to = proxied.destination();
+        if let Some(addresses) = self.options.names.known(to) {
             return Ok((addresses, None));
         }
         let (assumed, submitted) = self.decide(proxied, |transaction| {
@@ -284,36 +297,62 @@ impl Gate {
             Some((request, reply)) => Some(self.approval(proxied, &request, reply).await?),
             None => None,
         };
-        match dns::look_up(proxied.destination().name.as_deref().unwrap_or_default()).await {
+        let name = to.name.as_deref().unwrap_or_default();
+        // Behind a proxy, often only the proxy can resolve a public name.
+        let is_left_to_proxy = assumed == ORDINARY_PUBLIC
+            && proxies::could_be_public(name)
+            && !matches!(self.options.proxies.choose(proxied.scheme(), to, assumed), Ok(None));
+        if is_left_to_proxy {
+            let found = tokio::time::timeout(LOOKUP_TIMEOUT_WITH_PROXY, dns::look_up(name)).await;
+            return Ok((found.ok().and_then(Result::ok).unwrap_or_else(|| vec![assumed]), approved));
+        }
+        match dns::look_up(name).await {
             Ok(addresses) => Ok((addresses, approved)),
             // The name has gone out, so history and the limits count it.
             Err(why) => Err(self.unreachable(&self.admit(proxied, assumed, approved).await?.request, why)),
         }
     }
 
-    /// Connects to the exact address that was decided.
-    pub(super) async fn connect(&self, proxied: &ProxyRequest<'_>) -> Result<(Admission, TcpStream), Failure> {
+    /// A proxy resolves a name again. So it gets the address instead wherever that matters: if it is pinned or private,
+    /// or if the request would fare worse at another public address.
+    fn way(&self, proxied: &ProxyRequest, address: u128) -> Result<Result<Way, UnusableProxy>, Failure> {
+        let to = proxied.destination();
+        let proxy = match self.options.proxies.choose(proxied.scheme(), to, address) {
+            Ok(Some(proxy)) => proxy,
+            other => return Ok(other.map(|_| Way::Direct)),
+        };
+        let is_any_address_as_good = |transaction: &mut Transaction| {
+            Ok(self.best_addresses(transaction, proxied, &[address, ORDINARY_PUBLIC])?.1.contains(&ORDINARY_PUBLIC))
+        };
+        let is_by_name = self.options.names.known(to).is_none()
+            && address::public().contains(address)
+            && self.decide(proxied, is_any_address_as_good)?;
+        Ok(Ok(match is_by_name {
+            true if proxied.can_be_forwarded() => Way::Forwarded(proxy),
+            _ => Way::Tunnel(proxy, to.name.clone().filter(|_| is_by_name)),
+        }))
+    }
+
+    /// Connects to the exact address that was decided, unless a proxy is given the name.
+    pub(super) async fn connect(&self, proxied: &ProxyRequest<'_>) -> Result<(Admission, NextHop, TcpStream), Failure> {
         let (mut addresses, mut approved) = self.resolve(proxied).await?;
         if addresses.len() > 1 {
             addresses = self.decide(proxied, |transaction| self.best_addresses(transaction, proxied, &addresses))?.1;
         }
         let mut why = ConnectError::NoAddress;
         for address in addresses.into_iter().take(MAX_ADDRESSES) {
+            let way = self.way(proxied, address)?;
             let admission = self.admit(proxied, address, approved.take()).await?;
-            match dial(address, proxied.destination().port).await {
-                Ok(stream) => return Ok((admission, stream)),
+            let way = way.map_err(|why| self.unreachable(&proxied.request, why))?;
+            let hop = NextHop { address, port: proxied.destination().port, way };
+            match hop.dial().await {
+                Ok(stream) => return Ok((admission, hop, stream)),
                 Err(error) => why = error,
+            }
+            if hop.is_by_name() {
+                break;
             }
         }
         Err(self.unreachable(&proxied.request, why))
     }
-}
-
-pub(crate) async fn dial(address: u128, port: u16) -> Result<TcpStream, ConnectError> {
-    let to = SocketAddr::new(address::from_number(address), port);
-    let connect = async {
-        let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, TcpStream::connect(to)).await??;
-        stream.set_nodelay(true).map(|()| stream)
-    };
-    connect.await.map_err(|source| ConnectError::Connect { to, source })
 }

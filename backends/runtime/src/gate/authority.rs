@@ -91,6 +91,28 @@ impl Authority {
         pem(self.issuer.der()) + &system_certificates()
     }
 
+    /// The certificates of [`Self::bundle`] in the JKS format, which every Java reads, and with no password.
+    pub fn java_trust_store(&self) -> Vec<u8> {
+        const MAGIC: u32 = 0xfeed_feed;
+        const VERSION: u32 = 2;
+        const TRUSTED_CERTIFICATE: u32 = 2;
+        let text = |text: &str| [&(text.len() as u16).to_be_bytes()[..], text.as_bytes()].concat();
+        let mut store = [MAGIC, VERSION, ROOTS.len() as u32 + 1].map(u32::to_be_bytes).concat();
+        for (number, certificate) in [self.issuer.der()].into_iter().chain(ROOTS.iter()).enumerate() {
+            // The kind of entry, its alias, its date, and the certificate's type and length.
+            store.extend(TRUSTED_CERTIFICATE.to_be_bytes());
+            store.extend(text(&number.to_string()));
+            store.extend(0_u64.to_be_bytes());
+            store.extend(text("X.509"));
+            store.extend((certificate.len() as u32).to_be_bytes());
+            store.extend_from_slice(certificate);
+        }
+        // The format's checksum covers the password, this phrase and the content.
+        let checked = [&b"Mighty Aphrodite"[..], &store].concat();
+        store.extend(ring::digest::digest(&ring::digest::SHA1_FOR_LEGACY_USE_ONLY, &checked).as_ref());
+        store
+    }
+
     pub(crate) fn acceptor(&self, destination: &Destination) -> io::Result<TlsAcceptor> {
         let (host, mut known) = (host(destination), locked(&self.by_host));
         if let Some(acceptor) = known.get(&host) {

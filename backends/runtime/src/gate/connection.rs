@@ -12,10 +12,9 @@ use polc_core::request::Destination;
 
 use super::admission::Route;
 use super::bodies::Outgoing;
+use super::dial::NextHop;
 use super::state::{Client, Gate};
 use super::websocket::WebSocket;
-
-pub(crate) const WEBSOCKET: &str = "WEBSOCKET";
 
 pub type Request = hyper::Request<Incoming>;
 pub type Response = hyper::Response<BoxBody<Bytes, hyper::Error>>;
@@ -39,6 +38,6 @@ pub(crate) enum Upgraded {
 /// A connection to a server, kept for the client's next request.
 pub(crate) struct Upstream {
     pub(super) origin: String,
-    pub(super) address: u128,
+    pub(super) hop: NextHop,
     pub(super) sender: SendRequest<Outgoing>,
 }

@@ -4,9 +4,12 @@ use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
+use hyper::StatusCode;
 use polc_core::pattern::{PatternError, address, host};
 use polc_core::request::Destination;
 use polc_syntax::text::quote;
+
+use super::proxies::UnusableProxy;
 
 #[derive(Debug, thiserror::Error)]
 pub enum HostsFileError {
@@ -25,6 +28,12 @@ pub(crate) enum ConnectError {
     NoAddress,
     #[error("cannot connect to {to}: {source}")]
     Connect { to: SocketAddr, source: io::Error },
+    #[error("cannot use the proxy that {variable} names: {source}")]
+    Proxy { variable: &'static str, source: io::Error },
+    #[error("the proxy that {variable} names answered {status}")]
+    ProxyRefused { variable: &'static str, status: StatusCode },
+    #[error(transparent)]
+    UnusableProxy(#[from] UnusableProxy),
 }
 
 /// The names that `--hosts` pins.

@@ -14,10 +14,12 @@ use polc_core::request::{Http, Request};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use super::admission::{Admission, ProxyRequest, dial};
+use super::admission::{Admission, ProxyRequest};
 use super::bodies::{Masked, Outgoing};
-use super::connection::{HttpConnection, Response, Upgraded, Upstream, WEBSOCKET};
-use super::headers::{drop_hop_by_hop, header_words, host_header, upgrade_to_websocket, via};
+use super::connection::{HttpConnection, Response, Upgraded, Upstream};
+use super::dial::Way;
+use super::dns::ConnectError;
+use super::headers::{WEBSOCKET, drop_hop_by_hop, header_words, host_header, upgrade_to_websocket, via};
 use super::masker::Masker;
 use super::method_field::MethodField;
 use super::refusals::Failure;
@@ -39,7 +41,6 @@ enum ResponseError {
 impl HttpConnection {
     pub(crate) async fn forward(&self, http: Http, mut request: hyper::Request<Incoming>) -> Result<Response, Failure> {
         let (gate, is_websocket) = (&self.gate, http.method == WEBSOCKET);
-        let masker = gate.host_rules(&http.destination).has_credential.then(|| gate.credentials.masker.clone());
         let upgrade = is_websocket.then(|| hyper::upgrade::on(&mut request));
         let (head, body) = request.into_parts();
         let (mut headers, mut query, length) = (head.headers, http.query.clone(), body.size_hint().exact());
@@ -51,6 +52,11 @@ impl HttpConnection {
         let bytes = length.unwrap_or(0).saturating_add(head_bytes as u64);
         let proxied = ProxyRequest { request: Request::Http(Box::new(http.clone())), client: &self.client, bytes };
         let (admission, mut upstream) = self.upstream(&proxied, &http).await?;
+        let proxy = if let Way::Forwarded(proxy) = &upstream.hop.way { Some(proxy.clone()) } else { None };
+        let authorization = proxy.as_ref().and_then(|proxy| proxy.authorization());
+        // A proxy's error page may quote the request, with the proxy's own credentials.
+        let has_secret = gate.host_rules(&http.destination).has_credential || authorization.is_some();
+        let masker = has_secret.then(|| gate.masker());
 
         let (what, refusal) = (admission.request.to_string(), Arc::new(OnceLock::new()));
         let refuse = |status, reason: String| gate.refuse(status, &what, reason);
@@ -84,7 +90,14 @@ impl HttpConnection {
                 .await
                 .map_err(|why| refuse(StatusCode::FORBIDDEN, why.to_string()))?;
         }
-        let target = url::normal_path(&http.path) + &query.map(|query| format!("?{query}")).unwrap_or_default();
+        if let Some(authorization) = authorization {
+            let value = HeaderValue::try_from(authorization).map_err(|error| fail(&error))?;
+            headers.insert(header::PROXY_AUTHORIZATION, value);
+        }
+        let origin = if proxy.is_some() { &*upstream.origin } else { "" };
+        let target = origin.to_owned()
+            + &url::normal_path(&http.path)
+            + &query.map(|query| format!("?{query}")).unwrap_or_default();
         // History may have grown while the connection was made.
         let recheck = Arc::new(admission.recheck);
         if let Some(reason) = recheck.objection(gate) {
@@ -111,13 +124,18 @@ impl HttpConnection {
         let sent = match upstream.sender.try_send_request(outgoing).await {
             // The server closed a kept-alive connection before any of the request was written.
             Err(mut error) if error.message().is_some() => {
-                let stream = dial(upstream.address, http.destination.port).await.map_err(|error| fail(&error))?;
+                let stream = upstream.hop.dial().await.map_err(|error| fail(&error))?;
                 upstream.sender = self.handshake(stream, &http).await?;
                 upstream.sender.send_request(error.take_message().expect("it was just seen")).await
             }
             sent => sent.map_err(|error| error.into_error()),
         };
         let mut response = sent.map_err(|error| refusal.get().cloned().unwrap_or_else(|| fail(&error)))?;
+        if let (Some(proxy), status @ StatusCode::PROXY_AUTHENTICATION_REQUIRED) = (proxy, response.status()) {
+            return Err(
+                gate.unreachable(&proxied.request, ConnectError::ProxyRefused { variable: proxy.variable, status })
+            );
+        }
         *locked(&self.upstream) = Some(upstream);
         let has_switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if is_websocket && !(has_switched && header_words(response.headers(), header::UPGRADE) == ["websocket"]) {
@@ -149,14 +167,15 @@ impl HttpConnection {
     /// Decides the request at the address of the kept-alive connection, or else of a new connection.
     async fn upstream(&self, proxied: &ProxyRequest<'_>, http: &Http) -> Result<(Admission, Upstream), Failure> {
         let origin = format!("{}://{}", http.scheme, host_header(http));
-        let kept = locked(&self.upstream).take().filter(|kept| kept.origin == origin);
+        let fits = |kept: &Upstream| proxied.can_be_forwarded() || !matches!(kept.hop.way, Way::Forwarded(_));
+        let kept = locked(&self.upstream).take().filter(|kept| kept.origin == origin && fits(kept));
         if let Some(mut kept) = kept
             && kept.sender.ready().await.is_ok()
         {
-            return Ok((self.gate.admit(proxied, kept.address, None).await?, kept));
+            return Ok((self.gate.admit(proxied, kept.hop.address, None).await?, kept));
         }
-        let (admission, stream) = self.gate.connect(proxied).await?;
-        let upstream = Upstream { origin, address: admission.address, sender: self.handshake(stream, http).await? };
+        let (admission, hop, stream) = self.gate.connect(proxied).await?;
+        let upstream = Upstream { origin, hop, sender: self.handshake(stream, http).await? };
         Ok((admission, upstream))
     }
 

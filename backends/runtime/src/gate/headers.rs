@@ -4,6 +4,9 @@ use hyper::Version;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use polc_core::request::Http;
 
+/// The method that rules give to the request that opens a WebSocket.
+pub(crate) const WEBSOCKET: &str = "WEBSOCKET";
+
 /// The hop-by-hop headers of RFC 9110, section 7.6.1, and those that are meant for a proxy.
 const HOP_BY_HOP: [&str; 8] = [
     "connection",

@@ -75,7 +75,7 @@ fn credentials(policy: &Policy, scope: Scope) -> impl Iterator<Item = &Selector>
     policy.credentials.iter().filter(move |it| scope.includes(it.block)).flat_map(|it| &it.applies_to)
 }
 
-fn grants_any(policy: &Policy, scope: Scope) -> bool {
+pub fn grants_any(policy: &Policy, scope: Scope) -> bool {
     grants(policy, scope).next().is_some()
 }
 

@@ -17,10 +17,10 @@ use polc_syntax::text::{quote, shorten};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::admission::Route;
-use super::connection::{HttpConnection, Request, Response, Upgraded, WEBSOCKET};
+use super::connection::{HttpConnection, Request, Response, Upgraded};
 use super::dns;
 use super::framing::FramingGuard;
-use super::headers::header_words;
+use super::headers::{WEBSOCKET, header_words};
 use super::limits::{IDLE_TIMEOUT, MAX_HEAD_BYTES};
 use super::refusals::Failure;
 use super::state::{Client, Gate};

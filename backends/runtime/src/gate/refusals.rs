@@ -34,6 +34,7 @@ impl Gate {
     pub(super) fn unreachable(&self, request: &Request, reason: impl Display) -> Failure {
         let reason = reason.to_string();
         _ = self.audit("gate", json!({"request": request.to_string(), "error": reason}));
+        locked(&self.failures).add(&self.loaded.redactor, &request.to_string(), &reason);
         Failure { status: StatusCode::BAD_GATEWAY, reason }
     }
 
@@ -42,8 +43,9 @@ impl Gate {
         failure
     }
 
-    /// A few lines on what was refused, if anything was.
+    /// A few lines on what was refused and what failed, if anything was.
     pub fn summary(&self) -> Option<String> {
-        locked(&self.refusals).lines("the gate")
+        let parts = [locked(&self.refusals).lines("the gate"), locked(&self.failures).lines_of_failures()];
+        parts.into_iter().flatten().reduce(|refusals, failures| format!("{refusals}\n{failures}"))
     }
 }

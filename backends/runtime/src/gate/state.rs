@@ -14,7 +14,9 @@ use super::credentials::{Credentials, UnreadableCredential};
 use super::dns::PinnedHosts;
 use super::host_rules::{self, HostRulesCache};
 use super::limiter::Permit;
+use super::masker::SecretTooLong;
 use super::peers::Users;
+use super::proxies::UpstreamProxies;
 use crate::audit::Summary;
 use crate::monitor::{Event, MonitorError, RuntimePolicy, SharedMonitor, Transaction};
 use crate::system::{self, RandomError, ThreadError};
@@ -34,6 +36,8 @@ pub enum GateError {
     Authority(#[from] AuthorityError),
     #[error(transparent)]
     Credential(#[from] UnreadableCredential),
+    #[error(transparent)]
+    ProxyCredentials(#[from] SecretTooLong),
     #[error("cannot start the gate: {0}")]
     Start(io::Error),
 }
@@ -44,6 +48,7 @@ pub struct Options {
     pub tool: Option<String>,
     pub scope: Scope,
     pub names: PinnedHosts,
+    pub proxies: UpstreamProxies,
     /// The certificate authority's key, as PEM. Without one, the gate makes a key that never leaves the process.
     pub key: Option<String>,
     /// How long a request may wait for approval.
@@ -65,6 +70,8 @@ pub struct Gate {
     pub(super) conditional_rules: Vec<RuleId>,
     pub(super) byte_limits: ByteLimits,
     pub(super) refusals: Mutex<Summary>,
+    /// The requests that were allowed, and that failed.
+    pub(super) failures: Mutex<Summary>,
     /// Set once the labels of the granted files are in history.
     pub(super) begun: OnceLock<Result<(), Arc<MonitorError>>>,
     /// The prefix of the gate's event ids, and the counter that follows it.
@@ -82,8 +89,15 @@ impl Gate {
     pub fn new(monitor: SharedMonitor, options: Options) -> Result<Arc<Self>, GateError> {
         let loaded = monitor.loaded()?;
         let policy = loaded.policy();
+        let credentials = Credentials::read(&loaded, options.scope)?;
+        for (variable, pair) in options.proxies.credentials() {
+            credentials.masker.add(variable, pair)?;
+            // A token may stand in the place of the user, with no password.
+            let (user, password) = pair.split_once(':').unwrap_or_default();
+            loaded.redactor.add(if password.is_empty() { user } else { password });
+        }
         Ok(Arc::new(Self {
-            credentials: Credentials::read(&loaded, options.scope)?,
+            credentials,
             authority: host_rules::may_inspect(policy, options.scope)
                 .then(|| Authority::new(options.key.as_deref()))
                 .transpose()?,
@@ -94,6 +108,7 @@ impl Gate {
                 monitor.transaction(&options.session, |transaction| Ok(transaction.journal_path().map(Into::into)))
             })?,
             refusals: Mutex::default(),
+            failures: Mutex::default(),
             begun: OnceLock::new(),
             ids: (format!("gate-{}", &system::token()?[..8]), AtomicU64::new(0)),
             monitor,
@@ -106,6 +121,11 @@ impl Gate {
     /// tunnels.
     pub fn certificates(&self) -> Option<String> {
         self.authority.as_ref().map(Authority::bundle)
+    }
+
+    /// The same certificates as a Java key store.
+    pub fn java_trust_store(&self) -> Option<Vec<u8>> {
+        self.authority.as_ref().map(Authority::java_trust_store)
     }
 
     /// Records the labels of the granted files, once. The gate cannot see which files its clients have read, so it

@@ -33,7 +33,8 @@ impl Gate {
         if is_watched || host_rules.has_http_grant && !self.would_allow(&proxied)? {
             return Ok(Route { to, tunnel: None });
         }
-        Ok(Route { to, tunnel: Some(self.connect(&proxied).await?) })
+        let (admission, _, server) = self.connect(&proxied).await?;
+        Ok(Route { to, tunnel: Some((admission, server)) })
     }
 
     /// The kinds of rule that concern a destination, at its pinned address if it has one.

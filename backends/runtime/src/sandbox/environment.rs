@@ -8,12 +8,15 @@ use polc_core::policy::Scope;
 use polc_targets::gate::{TRUST, placeholders, proxy_variables};
 use polc_targets::launcher::Plan;
 
-use super::git;
 use super::launch_spec::{RuntimeFiles, Variables};
-use crate::gate::Gate;
+use super::trust_stores::AUTHORITIES;
+use super::{git, ssh};
+use crate::gate::{self, Gate};
 use crate::monitor::RuntimePolicy;
 
 const NO_PROXY: [&str; 2] = ["NO_PROXY", "no_proxy"];
+const JAVA_OPTIONS: &str = "JAVA_TOOL_OPTIONS";
+const JAVA_TRUST_STORE: &str = "authorities.jks";
 
 /// How the command reaches the network.
 pub enum Network<'g> {
@@ -61,8 +64,12 @@ pub fn build<'d>(
         }
         variables.extend(proxy_variables(proxy).map(|(name, value)| (name, value.into())));
         if let Some((certificates, directory)) = gate.certificates().zip(directory()) {
-            runtime_files.insert("authorities.pem".to_owned(), certificates.into());
-            variables.extend(TRUST.map(|name| (name.to_owned(), format!("{directory}/authorities.pem").into())));
+            runtime_files.insert(AUTHORITIES.to_owned(), certificates.into());
+            variables.extend(TRUST.map(|name| (name.to_owned(), format!("{directory}/{AUTHORITIES}").into())));
+        }
+        if let Some(directory) = directory().filter(|_| gate::grants_any(policy, scope)) {
+            configure_java(gate, *proxy, has_servers, directory, &mut variables, &mut runtime_files);
+            ssh::configure(policy, scope, &plan.files, *proxy, directory, &mut variables, &mut runtime_files);
         }
     }
     if !matches!(network, Network::Direct) {
@@ -70,4 +77,28 @@ pub fn build<'d>(
     }
     let assignment = |(name, value): (String, OsString)| [OsString::from(name + "="), value].into_iter().collect();
     (variables.into_iter().map(assignment).collect(), runtime_files)
+}
+
+/// Java reads neither `HTTPS_PROXY` nor PEM, so it gets system properties. They follow the user's own, and so win.
+fn configure_java(
+    gate: &Gate,
+    proxy: SocketAddr,
+    has_servers: bool,
+    directory: &str,
+    variables: &mut Variables,
+    runtime_files: &mut RuntimeFiles,
+) {
+    let (host, port) = (proxy.ip(), proxy.port());
+    let mut options = ["http", "https"].map(|it| format!("-D{it}.proxyHost={host} -D{it}.proxyPort={port}")).to_vec();
+    options.push(format!("-Dhttp.nonProxyHosts={}", if has_servers { "localhost|127.*|[::1]" } else { "" }));
+    if let Some(store) = gate.java_trust_store() {
+        runtime_files.insert(JAVA_TRUST_STORE.to_owned(), store);
+        options.push(format!("-Djavax.net.ssl.trustStore={directory}/{JAVA_TRUST_STORE}"));
+        options.push("-Djavax.net.ssl.trustStoreType=JKS -Djavax.net.ssl.trustStorePassword=".to_owned());
+    }
+    let value = variables.entry(JAVA_OPTIONS.to_owned()).or_default();
+    if !value.is_empty() {
+        value.push(" ");
+    }
+    value.push(options.join(" "));
 }

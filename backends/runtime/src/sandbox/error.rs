@@ -11,6 +11,7 @@ use polc_targets::seccomp::FilterTooLarge;
 use polc_targets::warning::Warning;
 
 use super::launch_spec::Termination;
+use super::publish::PublishError;
 use super::user_namespaces::advice;
 use crate::gate::GateError;
 use crate::paths::LinkError;
@@ -41,6 +42,8 @@ pub enum SandboxError {
     Stage(#[from] StageError),
     #[error(transparent)]
     Gate(#[from] GateError),
+    #[error(transparent)]
+    Publish(#[from] PublishError),
     #[error(transparent)]
     NulInCommand(#[from] NulError),
     #[error(transparent)]

@@ -23,7 +23,7 @@ use polc_core::policy::{Resource, Verb};
 use super::command::{self, InheritedState};
 use super::error::InitError;
 use super::launch_spec::{self, FORWARDED, LaunchSpec, Report, RunReport, Termination};
-use super::{landlock, mounts};
+use super::{landlock, mounts, publish, trust_stores};
 use crate::kernel::{self, process, signals};
 use crate::supervisor::{self, Rules, Supervisor};
 use crate::system;
@@ -94,6 +94,7 @@ impl Channels {
         let streams = streams.map_err(cannot("hand over the standard streams"))?;
         if let Some(processes) = processes {
             mounts::make(&spec)?;
+            trust_stores::cover(&spec)?;
             // The old working directory is hidden beneath the mounts.
             let directory = Path::new(&spec.directory);
             std::env::set_current_dir(directory)
@@ -174,12 +175,17 @@ impl Channels {
         loop {
             let left = timeout.map(|timeout| timeout.saturating_sub(start.elapsed()) + Duration::from_millis(1));
             let pause = left.map(|left| PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX));
-            let mut sources = [self.signals.as_fd(), children.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
+            let mut sources = [self.signals.as_fd(), self.reports.as_fd(), children.as_fd()]
+                .map(|it| PollFd::new(it, PollFlags::POLLIN));
             match poll(&mut sources, pause.unwrap_or(PollTimeout::NONE)) {
                 Err(nix::errno::Errno::EINTR) => continue,
                 polled => polled?,
             };
             let is_signalled = sources[0].any().unwrap_or(true);
+            if sources[1].any() == Some(true) {
+                // A failure ends only the connection that the sockets were for.
+                _ = publish::give_sockets(&self.reports);
+            }
             children.read_signal()?;
             while let Some((child, status)) = process::reap(false) {
                 match status {

@@ -10,11 +10,15 @@ mod error;
 mod git;
 mod host;
 mod init;
+mod known_hosts;
 mod landlock;
 mod launch_spec;
 mod mounts;
 mod parent;
+mod publish;
 mod refusals;
+mod ssh;
+mod trust_stores;
 pub mod user_namespaces;
 
 use std::cell::OnceCell;
@@ -189,6 +193,14 @@ impl<'a> Sandbox<'a> {
         };
         let port = (USUAL_PORT..=u16::MAX).find(|port| !is_taken(port)).unwrap_or(USUAL_PORT - 1);
         [SocketAddr::from((Ipv4Addr::LOCALHOST, port))].into_iter().chain(forwarded).collect()
+    }
+
+    /// Lets the host's loopback reach these ports of the sandbox's loopback, until polc ends.
+    pub fn publish(&self, ports: &[u16], init: &Init) -> Result<(), SandboxError> {
+        if ports.is_empty() {
+            return Ok(());
+        }
+        Ok(publish::start(ports, &self.job(), &self.listeners(), &init.reports)?)
     }
 
     /// Starts the command in namespaces. With a stage, the host's files are left as they are.

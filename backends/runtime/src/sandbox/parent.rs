@@ -30,7 +30,7 @@ pub struct Init {
     is_left_running: bool,
     spec: PipeWriter,
     signals: PipeWriter,
-    reports: OwnedFd,
+    pub(super) reports: OwnedFd,
 }
 
 pub struct Running {

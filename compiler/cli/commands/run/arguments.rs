@@ -28,6 +28,9 @@ pub struct Run {
     /// Keep the command's writes in this directory, for `polc promote`
     #[arg(long, value_name = "DIR")]
     pub(super) stage: Option<PathBuf>,
+    /// Let this machine's loopback reach this port of the sandbox, which `listen` must grant
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(super) publish: Vec<u16>,
     /// Start even if something that the policy refuses would get through
     #[arg(long)]
     pub(super) accept_gaps: bool,
@@ -38,7 +41,7 @@ pub struct Run {
     #[arg(long, value_parser = clap::value_parser!(u8).range(1..))]
     pub(super) abi: Option<u8>,
     /// Enforce this build's file, socket, port, variable and syscall rules, with no namespaces and no gate
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["policy", "dry_run", "stage", "abi", "GateArgs", "StateOptions", "ScopeArgs", "LoadArgs"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["policy", "dry_run", "stage", "publish", "abi", "GateArgs", "StateOptions", "ScopeArgs", "LoadArgs"])]
     pub(super) artifacts: Option<PathBuf>,
     #[command(flatten)]
     pub(super) gate: GateArgs,

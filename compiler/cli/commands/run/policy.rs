@@ -44,7 +44,12 @@ impl Run {
         let gate = Gate::new(monitor.clone(), self.gate.options("run", loaded.scope)?)?;
         let approvals =
             if can_ask { Some(ApprovalServer::open(&state.approvals_or_default()?, &monitor)?) } else { None };
-        gate.audit("run", json!({"file": loaded.name(), "command": self.words()}))?;
+        sandbox.publish(&self.publish, &init)?;
+        let mut record = json!({"file": loaded.name(), "command": self.words()});
+        if !self.publish.is_empty() {
+            record["published"] = json!(self.publish);
+        }
+        gate.audit("run", record)?;
         // Other processes may be reading a shared session already.
         if self.gate.session.is_some() {
             gate.begin()?;
