@@ -88,6 +88,8 @@ pub struct Decision {
     pub guard: Option<Literal>,
     pub with: Option<Spanned<With>>,
     pub by: Option<Text>,
+    /// The standard policy to whose denials a grant makes an exception.
+    pub despite: Option<Text>,
     pub because: Option<Text>,
 }
 

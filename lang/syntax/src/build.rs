@@ -145,7 +145,7 @@ impl Selector {
 }
 
 pub fn rule(effect: Effect, selector: Selector) -> GeneratedRule {
-    Decision { effect, selector, guard: None, with: None, by: None, because: None }.into()
+    Decision { effect, selector, guard: None, with: None, by: None, despite: None, because: None }.into()
 }
 
 pub fn allow(selector: Selector) -> GeneratedRule {

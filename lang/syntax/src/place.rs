@@ -83,7 +83,7 @@ impl Placer {
                 name.span = self.0;
             }
         }
-        self.texts(decision.by.iter_mut().chain(&mut decision.because));
+        self.texts(decision.by.iter_mut().chain(&mut decision.despite).chain(&mut decision.because));
         Ok(StatementKind::Decision(Box::new(decision)))
     }
 

@@ -168,6 +168,10 @@ impl Printer {
             self.infix(Gap::Space, "by");
             self.push(&approval.value);
         }
+        if let Some(standard) = &decision.despite {
+            self.infix(Gap::Clause, "despite");
+            self.push(&quote(&standard.value));
+        }
         if let Some(reason) = &decision.because {
             let starts_line = line_breaks.contains(&LineBreak::Reason);
             self.infix(if starts_line { Gap::Line(CONTINUATION_INDENT) } else { Gap::Clause }, "because");

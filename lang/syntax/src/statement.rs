@@ -29,6 +29,7 @@ pub fn simple(node: &Node) -> Lowered<StatementKind> {
             guard: condition::guard(&mut parts)?,
             with: parts.after(Rule::kw_with).map(|word| with(&word, &mut parts)).transpose()?,
             by: parts.text_after(Rule::kw_by)?,
+            despite: parts.text_after(Rule::kw_despite)?,
             because: parts.text_after(Rule::kw_because)?,
         })),
         Rule::label => StatementKind::Label {

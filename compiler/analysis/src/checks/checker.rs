@@ -278,6 +278,10 @@ impl<'a> Checker<'a> {
         (verb, requests, effect): (Verb, &Formula, Effect),
         finding: impl FnOnce(&Formula) -> Finding,
     ) -> bool {
+        // These checks go by the lists of `std/protect`, and an exception to that says that it is meant.
+        let is_listed = matches!(code, Code::ReadableSecret | Code::WritableConfig | Code::DangerousPrivilege);
+        let meant = self.policy.exceptions.iter().filter(|_| is_listed).map(|it| Formula::of(it.region(verb)));
+        let requests = &meant.fold(requests.clone(), |left, meant| left.without(&meant));
         if !self.is_possible(item, requests) {
             return false;
         }

@@ -24,6 +24,9 @@ fn report_grants(checker: &Checker, votes: &mut Votes<Redundant>) -> HashSet<Pat
     // In another tool's file a repeated entry is harmless, and may matter once the tool's defaults change.
     let is_wanted = |grant: &RulePattern| checker.tool_format(&grant.rule.origin).is_none();
     let mut grants: Vec<RulePattern> = checker.grants().rev().filter(is_wanted).collect();
+    // A grant that makes an exception is needed for that, even if another grant covers it.
+    let excepted: HashSet<_> = checker.policy.exceptions.iter().flat_map(|it| &it.patterns).map(|it| it.span).collect();
+    grants.retain(|grant| !excepted.contains(&grant.pattern.span));
     // The line to remove is the policy's own, rather than one that other policies import too.
     grants.sort_by_key(|grant| grant.rule.origin.span.file != FileId::ROOT);
     let mut removed = HashSet::new();

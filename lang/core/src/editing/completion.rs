@@ -119,7 +119,9 @@ impl<'s> Offer<'s> {
             return start;
         }
         match kind_of_argument(self.before) {
-            _ if previous == "import" => self.words(Kind::File, stdlib::FILES.iter().map(|(name, _)| name)),
+            _ if matches!(previous, "import" | "despite") => {
+                self.words(Kind::File, stdlib::FILES.iter().map(|(name, _)| name))
+            }
             _ if last_two(self.before) == ("given", "label") => self.labels(),
             Some(Kind::Label) => self.labels(),
             Some(kind) => self.declared(kind),
@@ -153,6 +155,9 @@ impl<'s> Offer<'s> {
         let has = |slot| next.slots.contains(&slot);
         match last_two(self.before) {
             ("", "import") => self.words(Kind::File, stdlib::FILES.iter().map(|(name, _)| quote(name))),
+            (_, "despite") if has(Slot::String) => {
+                self.words(Kind::File, stdlib::FILES.iter().map(|(name, _)| quote(name)));
+            }
             ("args", ".") => self.declarations(self.symbols.arguments(self.before)),
             _ if has(Slot::Condition) || has(Slot::Value) => self.values(),
             ("", "label") | ("never", "flow") => self.labels(),

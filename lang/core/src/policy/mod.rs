@@ -50,6 +50,8 @@ pub struct Policy {
     /// `workspace`, and each param whose default value is made from it.
     pub workspace_params: BTreeSet<String>,
     pub rules: IdVec<RuleId, Rule>,
+    /// What grants with `despite` have taken out of standard denials, which now have it as an `except`.
+    pub exceptions: Vec<Selector>,
     pub limits: IdVec<LimitId, Limit>,
     pub labels: IdVec<LabelId, Label>,
     pub tools: IdVec<ToolId, Tool>,

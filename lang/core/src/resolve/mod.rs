@@ -5,6 +5,7 @@ mod claims;
 mod condition;
 mod errnos;
 mod error;
+mod exceptions;
 mod load;
 mod names;
 mod outline;
@@ -28,6 +29,7 @@ use polc_syntax::source::{FileId, Sources};
 
 pub use self::condition::names::is_variable;
 pub use self::error::{OpenError, ResolveError};
+pub use self::exceptions::exception_line;
 use self::load::Files;
 pub use self::load::load;
 pub use self::names::BUILT_IN_PARAMS;
@@ -106,6 +108,7 @@ fn resolve_file(
     resolver.define_relations();
     resolver.resolve_does();
     let rules = resolver.rules();
+    let (rules, exceptions) = resolver.apply_exceptions(rules, &files.sources);
     let policy = Policy {
         serial: crate::policy::next_serial(),
         limits: resolver.limits(),
@@ -118,6 +121,7 @@ fn resolve_file(
         waivers: resolver.waivers(),
         unused_names: resolver.unread(),
         rules,
+        exceptions,
         tasks: outline.tasks.iter().map(|name| name.value.clone()).collect(),
         unmodelled: outline.files.iter().flat_map(|file| files.unmodelled[file.index()].clone()).collect(),
         modelled: outline.files.iter().flat_map(|file| files.modelled[file.index()].clone()).collect(),

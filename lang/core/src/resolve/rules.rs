@@ -40,7 +40,7 @@ impl<'a> Resolver<'a> {
         rules.into()
     }
 
-    fn rule(&mut self, block: Block, origin: &Origin, syntax: &ast::Decision) -> Option<Rule> {
+    pub(super) fn rule(&mut self, block: Block, origin: &Origin, syntax: &ast::Decision) -> Option<Rule> {
         let effect = syntax.effect;
         let interpretation = if effect == Effect::Allow { Interpretation::Grant } else { Interpretation::Wide };
         let selector = self.selector(&syntax.selector, interpretation, origin);
