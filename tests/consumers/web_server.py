@@ -55,6 +55,14 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("X-Echo", header)
         self.end_headers()
 
+    def pause_between(self, first: str, second: str) -> None:
+        self.start_chunks("OK", "")
+        self.chunk(first.encode())
+        while not Path("go").exists():
+            time.sleep(0.02)
+        self.chunk(second.encode())
+        self.chunk(b"")
+
     def websocket(self, secret: str) -> None:
         key = self.headers["Sec-WebSocket-Key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
         self.send_response(101)
@@ -95,12 +103,9 @@ class Handler(BaseHTTPRequestHandler):
                 self.chunk(bytes([byte]))
             self.chunk(b"")
         elif path.endswith("/stream"):
-            self.start_chunks("OK", "")
-            self.chunk(b"first\n")
-            while not Path("go").exists():
-                time.sleep(0.02)
-            self.chunk(b"second\n")
-            self.chunk(b"")
+            self.pause_between("first\n", "second\n")
+        elif path.endswith("/pause"):
+            self.pause_between('{"key":"' + secret[:-5], secret[-5:] + '"}')
         elif path.endswith("/gzip"):
             self.reply(gzip.compress(secret.encode()), headers={"Content-Encoding": "gzip"})
         elif path.endswith("/redirect"):

@@ -1,9 +1,10 @@
 //! Real clients in a sandbox, with the gate as their only way out.
 
+use std::net::{TcpListener, TcpStream};
 use std::process::Command;
 
 use super::Fixture;
-use super::web::{Web, server_script};
+use super::web::{SECRET, Web, server_script};
 use crate::process::{Process, eventually, json_lines};
 use crate::support::{require_programs, require_system_programs, run};
 
@@ -97,6 +98,39 @@ fn a_response_streams() {
     assert_eq!(running.line(), "first");
     web.fixture.scratch.write("go", "");
     assert_eq!(running.line(), "second");
+}
+
+#[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
+fn a_masked_response_streams_without_line_ends_but_never_the_start_of_the_secret() {
+    let web = Web::new(
+        r#"allow http GET "https://a.test:HTTPS" HERE
+        credential token { source env "TOKEN"  header "Authorization: Bearer {}"  for http "https://a.test:HTTPS" }"#,
+    );
+    let script = web.fill("curl -sN https://a.test:HTTPS/pause | { head -c 15; echo; cat; echo; }");
+    let running = Process::start(web.polc("run").args(["--", "sh", "-c", &script]));
+    assert_eq!(running.line(), r#"{"key":"Bearer "#);
+    web.fixture.scratch.write("go", "");
+    assert_eq!(running.line(), "*".repeat(SECRET.len()) + "\"}");
+}
+
+#[test]
+#[ignore = "needs python3, curl, Landlock and user namespaces"]
+fn a_granted_connection_that_fails_is_told_with_its_cause() {
+    // The port stays taken, by a socket that does not listen.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let port = taken.local_addr().unwrap().port();
+    let web = Web::new(&format!(r#"allow connect "a.test:*" HERE  allow connect "localhost:{port}""#));
+    assert_eq!(web.curl("http://a.test:HTTP/").success().stderr, "");
+    let cause = format!("cannot connect to 127.0.0.1:{port}: Connection refused");
+    assert!(web.curl(&format!("http://a.test:{port}/")).stdout.starts_with(&format!("Failed in polc: {cause}")));
+    for way in
+        ["https://a.test", "--socks5-hostname ${ALL_PROXY#http://} http://a.test", "--noproxy '*' http://127.0.0.1"]
+    {
+        let failed = web.curl(&format!("{way}:{port}/")).says("polc: 1 granted request failed").says(&cause);
+        assert!(!failed.stderr.contains("the gate refused"), "{failed:?}");
+    }
 }
 
 #[test]

@@ -12,10 +12,14 @@ mod limits;
 mod mcp;
 mod process;
 mod proxy;
+mod publish;
 mod races;
+mod ssh;
 mod stage;
 mod supervisor;
+mod trust;
 mod tunnels;
+mod upstream;
 mod web;
 
 use std::path::Path;

@@ -200,6 +200,17 @@ mod tests {
     }
 
     #[test]
+    fn a_gate_is_not_its_own_proxy() {
+        for (own, is_left_out) in
+            [("127.0.0.1:3128", true), ("0.0.0.0:3128", true), ("127.0.0.1:3129", false), ("127.0.0.2:3128", false)]
+        {
+            let mut proxies = proxies(&[("HTTPS_PROXY", "http://127.0.0.1:3128")]);
+            proxies.leave_out(own.parse().unwrap());
+            assert_eq!(chosen(&proxies, "a.example").unwrap().is_none(), is_left_out, "{own}");
+        }
+    }
+
+    #[test]
     fn no_proxy_covers_domains_ranges_and_ports() {
         let exceptions = "A.example, .b.example,*.c.example,,d.example:22 192.0.2.0/24,2001:db8::1";
         let proxies = proxies(&[("HTTPS_PROXY", "proxy.example"), ("NO_PROXY", exceptions)]);
