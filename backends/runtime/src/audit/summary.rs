@@ -1,17 +1,21 @@
 //! The summary of refusals that is printed at the end of a run.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
+use polc_core::request::Request;
 use polc_syntax::text::{count, shorten, visible};
 
 use super::redact::Redactor;
 
 const MAX_KEPT: usize = 10;
+const MAX_GRANTABLE: usize = 500;
 
 #[derive(Default)]
 pub struct Summary {
     /// How often each request was refused for each reason.
     kept: IndexMap<(String, String), usize>,
     others: usize,
+    /// The latest requests that a line in the policy may allow, in full.
+    grantable: IndexSet<String>,
 }
 
 impl Summary {
@@ -25,6 +29,19 @@ impl Summary {
         } else {
             self.others += 1;
         }
+    }
+
+    /// Remembers a request for [`Self::grantable`], unless it holds a secret. The latest are kept, since a command stops
+    /// at the refusal that matters.
+    pub fn add_grantable(&mut self, redactor: &Redactor, request: &Request) {
+        let text = request.to_string();
+        if redactor.find(&text).is_empty() && self.grantable.insert(text) && self.grantable.len() > MAX_GRANTABLE {
+            self.grantable.shift_remove_index(0);
+        }
+    }
+
+    pub fn grantable(&self) -> Vec<String> {
+        self.grantable.iter().cloned().collect()
     }
 
     pub fn total(&self) -> usize {

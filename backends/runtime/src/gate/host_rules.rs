@@ -149,11 +149,7 @@ pub(crate) fn granted_addresses(policy: &Policy, scope: Scope, request: &Request
 pub fn forwarded_ports(policy: &Policy, scope: Scope) -> BTreeSet<SocketAddr> {
     let mut ports = BTreeSet::new();
     for endpoint in grants(policy, scope).flat_map(|grant| &grant.patterns).filter_map(Pattern::endpoint) {
-        let has = |loopback| match &endpoint.hosts {
-            Hosts::Localhost => true,
-            Hosts::Addresses(addresses) => addresses.contains(loopback),
-            Hosts::Any | Hosts::Names(_) => false,
-        };
+        let has = |loopback| names_loopback(&endpoint.hosts, loopback);
         if endpoint.ports.numbers().nth(MAX_FORWARDED).is_none() {
             for port in endpoint.ports.numbers().map(|port| port as u16) {
                 if has(address::LOOPBACK_V4) {
@@ -166,4 +162,20 @@ pub fn forwarded_ports(policy: &Policy, scope: Scope) -> BTreeSet<SocketAddr> {
         }
     }
     ports.into_iter().take(2 * MAX_FORWARDED).collect()
+}
+
+/// Whether a grant names more ports of the host's loopback than are forwarded.
+pub(crate) fn needs_proxy_for_loopback(policy: &Policy, scope: Scope) -> bool {
+    let endpoints = grants(policy, scope).flat_map(|grant| &grant.patterns).filter_map(Pattern::endpoint);
+    let is_local = |hosts| [address::LOOPBACK_V4, address::LOOPBACK_V6].iter().any(|it| names_loopback(hosts, *it));
+    let local = endpoints.filter(|endpoint| is_local(&endpoint.hosts));
+    local.flat_map(|endpoint| endpoint.ports.numbers()).nth(MAX_FORWARDED).is_some()
+}
+
+fn names_loopback(hosts: &Hosts, loopback: u128) -> bool {
+    match hosts {
+        Hosts::Localhost => true,
+        Hosts::Addresses(addresses) => addresses.contains(loopback),
+        Hosts::Any | Hosts::Names(_) => false,
+    }
 }

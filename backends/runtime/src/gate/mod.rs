@@ -40,6 +40,7 @@ mod websocket;
 pub use self::authority::{AuthorityError, certificates_of, new_key, system_certificates};
 pub(crate) use self::credentials::read_secret;
 pub use self::dns::{HostsFileError, PinnedHosts};
+pub(crate) use self::host_rules::needs_proxy_for_loopback;
 pub use self::host_rules::{can_ask, forwarded_ports, grants_any};
 pub(crate) use self::masker::Masker;
 pub use self::masker::SecretTooLong;

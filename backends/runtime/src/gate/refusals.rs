@@ -19,6 +19,7 @@ pub(crate) struct Failure {
 impl Gate {
     /// Records a denial that the monitor has logged already.
     pub(super) fn denied(&self, request: &Request, reason: impl Display) -> Failure {
+        locked(&self.refusals).add_grantable(&self.loaded.redactor, request);
         self.listed(&request.to_string(), Failure { status: StatusCode::FORBIDDEN, reason: reason.to_string() })
     }
 
@@ -41,6 +42,11 @@ impl Gate {
     fn listed(&self, what: &str, failure: Failure) -> Failure {
         locked(&self.refusals).add(&self.loaded.redactor, what, &failure.reason);
         failure
+    }
+
+    /// The latest requests that the policy denied, as `polc explain` reads them.
+    pub fn denied_requests(&self) -> Vec<String> {
+        locked(&self.refusals).grantable()
     }
 
     /// A few lines on what was refused and what failed, if anything was.

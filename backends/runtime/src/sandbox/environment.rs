@@ -52,10 +52,12 @@ pub fn build<'d>(
     let mut variables: Variables = named.filter(passes).collect();
 
     let mut runtime_files = RuntimeFiles::new();
-    git::configure(policy, scope, plan, &directory, &mut variables, &mut runtime_files);
+    git::configure(loaded, scope, plan, &directory, &mut variables, &mut runtime_files);
     if let Network::Gate(gate, proxy) = network {
-        // A client must reach the sandbox's own servers without the gate, to which `localhost` is the host.
-        let has_servers = plan.listening.as_ref().is_none_or(|ports| !ports.is_empty());
+        // A client must reach the sandbox's own servers without the gate, to which `localhost` is the host. A policy
+        // that needs the proxy for the host's ports keeps it, unless it speaks of servers too.
+        let has_servers = plan.listening.as_ref().is_none_or(|ports| !ports.is_empty())
+            || !gate::needs_proxy_for_loopback(policy, scope);
         for name in NO_PROXY {
             variables.remove(name);
             if has_servers {

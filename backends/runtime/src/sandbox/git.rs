@@ -7,9 +7,12 @@ use polc_core::policy::{Effect, Policy, Scope, Verb};
 use polc_core::request::Request;
 use polc_targets::launcher::{Files, Plan, Protected};
 
+use super::git_preferences::{Preferences, file_in};
 use super::launch_spec::{RuntimeFiles, Variables};
+use crate::monitor::RuntimePolicy;
 use crate::names::{self, on_disk};
 use crate::paths::{existing, follow, linked_repository};
+use crate::supervisor::git_settings::{self, Setting};
 use crate::system::small_file;
 
 /// The repository of a linked work tree, if the command can write the workspace and cannot read that repository.
@@ -34,26 +37,9 @@ fn ignoring(Protected { path, is_directory }: &Protected, files: &Files) -> Opti
     })
 }
 
-/// Quotes a value as git-config(1) does.
-fn as_value(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
-}
-
-/// The lines of one section that set one of these keys.
-fn settings<'c>(configuration: &'c str, section: &'c str, keys: &'c [&str]) -> impl Iterator<Item = &'c str> {
-    let mut is_within = false;
-    configuration.lines().map(str::trim).filter(move |line| {
-        is_within = if line.starts_with('[') { line.eq_ignore_ascii_case(section) } else { is_within };
-        let key = line.split('=').next().unwrap_or_default().trim_end().to_ascii_lowercase();
-        is_within && keys.contains(&&*key) && !line.ends_with('\\')
-    })
-}
-
 /// The list of ignored files that a configuration names.
 fn excludes_file(configuration: &str, home: &Path) -> Option<PathBuf> {
-    let (_, value) = settings(configuration, "[core]", &["excludesfile"]).last()?.split_once('=')?;
-    let name = value.split(['#', ';']).next()?.trim().trim_matches('"');
-    Some(name.strip_prefix("~/").map_or_else(|| name.into(), |rest| home.join(rest)))
+    file_in(git_settings::parse(configuration)?.iter().rfind(|setting| setting.name() == "core.excludesfile")?, home)
 }
 
 /// Whether some rule could deny reading a file or ask first, whatever its condition.
@@ -69,13 +55,14 @@ fn is_restricted(policy: &Policy, scope: Scope, file: &str) -> bool {
 /// way at an untracked file that it cannot read or remove. So git may get a configuration of its own in `directory`,
 /// which ignores those files. `directory` is called only then.
 pub fn configure<'d>(
-    policy: &Policy,
+    loaded: &RuntimePolicy,
     scope: Scope,
     Plan { files, protected, .. }: &Plan,
     directory: impl Fn() -> Option<&'d str>,
     variables: &mut Variables,
     runtime_files: &mut RuntimeFiles,
 ) {
+    let policy = loaded.policy();
     let variable = |name: &str| variables.get(name).map(PathBuf::from);
     let shared =
         variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config"))).map(|it| it.join("git"));
@@ -98,33 +85,39 @@ pub fn configure<'d>(
         return;
     };
 
-    let may_disclose = |named: &str| {
-        let Ok(named) = std::path::absolute(named) else { return false };
+    let read = |named: &Path| {
+        let named = std::path::absolute(named).ok()?;
         let mut names = vec![named.clone()];
-        let Ok(real) = follow(&named, |name| names.push(name)) else { return false };
-        !names.iter().chain([&real]).any(|name| is_restricted(policy, scope, &name.to_string_lossy()))
+        let real = follow(&named, |name| names.push(name)).ok()?;
+        let is_withheld = |name: &PathBuf| is_restricted(policy, scope, &name.to_string_lossy());
+        let file = real.to_str()?;
+        // The command could have put another file's name in the place of one that it may write.
+        let is_planted = |name: &PathBuf| files.rules.allows(Verb::Write, &name.to_string_lossy());
+        let is_closed = names.iter().chain([&real]).any(|name| is_withheld(name) || is_planted(name));
+        small_file(file).ok().filter(|_| is_readable(file) || !is_closed)
     };
-    let mut lines = Vec::new();
-    let mut excludes = None;
+    let home = Path::new(&policy.anchors.home);
+    let mut preferences =
+        Preferences { read: &read, redactor: &loaded.redactor, home, directory, included: RuntimeFiles::new() };
+    let (mut text, mut excludes) = (String::new(), None);
     for (file, named) in &configurations {
-        let text = small_file(file).ok().filter(|_| is_readable(file) || may_disclose(named)).unwrap_or_default();
-        excludes = excludes_file(&text, Path::new(&policy.anchors.home)).or(excludes);
-        if is_readable(file) {
-            lines.push(format!("[include]\npath = {}", as_value(file)));
-        } else {
-            lines.extend(settings(&text, "[user]", &["name", "email"]).map(|line| format!("[user]\n{line}")));
-        }
+        excludes = read(named.as_ref()).and_then(|text| excludes_file(&text, home)).or(excludes);
+        text += &match is_readable(file) {
+            true => Setting::new("include", "path", file).to_string(),
+            false => preferences.of(named.as_ref(), 0),
+        };
     }
+    runtime_files.extend(preferences.included);
     let is_closed = |name| shared(name).and_then(existing).is_some_and(|file| !is_readable(&file));
     if is_closed("attributes") {
-        lines.push("[core]\nattributesFile = \"\"".to_owned());
+        text += &Setting::new("core", "attributesFile", "").to_string();
     }
     if !ignored.is_empty() || excludes.is_some() || is_closed("ignore") {
         let own = excludes.or_else(|| shared("ignore")).and_then(existing).filter(|file| is_readable(file));
         ignored.extend(own.and_then(|file| small_file(&file).ok()).unwrap_or_default().bytes());
-        lines.push(format!("[core]\nexcludesFile = {}", as_value(&format!("{directory}/gitignore"))));
+        text += &Setting::new("core", "excludesFile", &format!("{directory}/gitignore")).to_string();
         runtime_files.insert("gitignore".to_owned(), ignored);
     }
-    runtime_files.insert("gitconfig".to_owned(), (lines.join("\n") + "\n").into());
+    runtime_files.insert("gitconfig".to_owned(), text.into());
     variables.insert("GIT_CONFIG_GLOBAL".to_owned(), format!("{directory}/gitconfig").into());
 }

@@ -23,7 +23,7 @@ use polc_core::policy::{Resource, Verb};
 use super::command::{self, InheritedState};
 use super::error::InitError;
 use super::launch_spec::{self, FORWARDED, LaunchSpec, Report, RunReport, Termination};
-use super::{landlock, mounts, publish, trust_stores};
+use super::{landlock, mounts, publish, terminals, trust_stores};
 use crate::kernel::{self, process, signals};
 use crate::supervisor::{self, Rules, Supervisor};
 use crate::system;
@@ -92,6 +92,8 @@ impl Channels {
         let mut spec: LaunchSpec = launch_spec::receive(&pipe).map_err(cannot("hear from polc"))?;
         // Only now has polc mapped the accounts, which it cannot do for a process that has ended.
         let streams = streams.map_err(cannot("hand over the standard streams"))?;
+        let _reserved_terminals = (spec.files.has_own_terminals.then(terminals::mount_own).transpose())
+            .map_err(cannot("mount the sandbox's own /dev/pts"))?;
         if let Some(processes) = processes {
             mounts::make(&spec)?;
             trust_stores::cover(&spec)?;
@@ -104,17 +106,23 @@ impl Channels {
         if io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal() {
             spec.files.grant("/dev/tty", [Verb::Read, Verb::Write].into_iter().collect());
         }
+        let listening = spec.listening.clone();
+        if self.has_namespaces {
+            // Nearly all ports are open there, and Landlock would need a rule for each.
+            spec.listening = None;
+        }
         let rulesets = landlock::rulesets(&spec, &streams)?;
         self.give_up_privileges(&spec).map_err(cannot("give up privileges"))?;
         landlock::enforce(rulesets.of_supervisor).map_err(cannot("apply the Landlock ruleset"))?;
 
         let program: Vec<u8> = launch_spec::receive(pipe).map_err(cannot("hear from polc"))?;
-        let listening = spec.listening.take().filter(|_| !self.has_namespaces);
-        let filter = supervisor::filter::with_supervisor(&program, spec.files.supervises_reads, listening.is_some());
         let (files, git_statements) = (std::mem::take(&mut spec.files.rules), std::mem::take(&mut spec.git_statements));
         let reports = self.reports.clone();
         let tell = move |refusal| _ = report(&reports, &Report::Refused(refusal), &[]);
-        let supervisor = Supervisor::new(Rules { files, git_statements, listening }, program, streams, tell)
+        let (reads_own_processes, explains) = (spec.files.reads_own_processes, spec.explains);
+        let rules = Rules { files, git_statements, listening, reads_own_processes, explains };
+        let filter = supervisor::filter::with_supervisor(&program, spec.files.supervises_reads || explains, &rules);
+        let supervisor = Supervisor::new(rules, program, streams, tell)
             .map_err(cannot("start the supervisor, which needs /proc"))?;
 
         // The command has missed the signals that are pending here, so polc's copies of them must be passed on.

@@ -78,7 +78,9 @@ pub(crate) fn rulesets(spec: &LaunchSpec, streams: &[Stream]) -> Result<Rulesets
 
     let granted = spec.files.landlock.iter().map(|(path, verbs)| (&**path, [access(*verbs), own_access(path, *verbs)]));
     let sockets = spec.sockets.iter().map(|path| (&**path, [AccessFs::ResolveUnix.into(); 2]));
-    let callers = ("/proc", [AccessFs::ReadFile.into(), BitFlags::EMPTY]);
+    let of_processes =
+        if spec.files.reads_own_processes { access(Rights::READABLE) } else { AccessFs::ReadFile.into() };
+    let callers = ("/proc", [of_processes, BitFlags::EMPTY]);
     for (path, rights) in granted.chain(sockets).chain([callers]) {
         let (is_directory, file) =
             match open_without_links(on_disk(path)).and_then(|it| Ok((it.metadata()?.is_dir(), it))) {

@@ -61,6 +61,8 @@ pub(crate) struct LaunchSpec {
     pub connecting: Option<Vec<u16>>,
     /// The statements of `std/protect/git`.
     pub git_statements: BTreeSet<Subject>,
+    /// Whether the supervisor sees every read and connection, so that it can report those that fail.
+    pub explains: bool,
     /// How many threads the supervisor has.
     pub threads: usize,
     pub listeners: Vec<SocketAddr>,
@@ -91,6 +93,10 @@ pub struct RunReport {
     pub has_left_processes: bool,
     /// A few lines on what the supervisor refused.
     pub refusals: Option<String>,
+    /// The refused requests that a line in the policy may allow, as `polc explain` reads them.
+    pub refused: Vec<String>,
+    /// Whether a read may have been refused that `refusals` does not list.
+    pub has_unlisted_reads: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -107,6 +113,13 @@ pub enum Termination {
 
 impl From<Termination> for RunReport {
     fn from(termination: Termination) -> Self {
-        Self { termination, bypassed_gate: false, has_left_processes: false, refusals: None }
+        Self {
+            termination,
+            bypassed_gate: false,
+            has_left_processes: false,
+            refusals: None,
+            refused: Vec::new(),
+            has_unlisted_reads: false,
+        }
     }
 }

@@ -8,6 +8,7 @@ mod command;
 mod environment;
 mod error;
 mod git;
+mod git_preferences;
 mod host;
 mod init;
 mod known_hosts;
@@ -18,6 +19,7 @@ mod parent;
 mod publish;
 mod refusals;
 mod ssh;
+mod terminals;
 mod trust_stores;
 pub mod user_namespaces;
 
@@ -47,6 +49,7 @@ use self::launch_spec::{LaunchSpec, RuntimeFiles, own_account};
 pub use self::launch_spec::{RunReport, Termination};
 pub use self::parent::{Init, Running};
 use self::refusals::{Log, Refusals};
+pub use self::refusals::{NO_GRANT, NO_SERVER};
 use crate::gate::{self, Gate};
 use crate::kernel::process::Program;
 use crate::monitor::RuntimePolicy;
@@ -77,6 +80,7 @@ pub struct Sandbox<'a> {
     threads: usize,
     plan: Plan,
     cgroups: Cgroups,
+    explains: bool,
 }
 
 fn guarded(
@@ -148,11 +152,16 @@ impl<'a> Sandbox<'a> {
         let machine = Machine { mode, abi, account: own_account(), cgroups: cgroups.held.clone(), guarded };
         let options = Options { gate, ..options(loaded, settings.scope, arch) };
         let plan = launcher::plan(&job(loaded, settings.scope, &options), &machine)?;
-        Ok(Self { loaded, scope: settings.scope, options, abi, threads, plan, cgroups })
+        Ok(Self { loaded, scope: settings.scope, options, abi, threads, plan, cgroups, explains: false })
     }
 
     fn job(&self) -> Job<'_> {
         job(self.loaded, self.scope, &self.options)
+    }
+
+    /// Has the supervisor also report the reads that merely lack a grant, and connections that find no server.
+    pub fn explain(&mut self) {
+        self.explains = true;
     }
 
     pub fn warnings(&self) -> Vec<SandboxWarning> {
@@ -280,18 +289,19 @@ impl<'a> Sandbox<'a> {
             let file = sources.file(policy.rules[*index].origin.span.file);
             file.is_std && ["std/protect/git", "std/git"].contains(&&*file.name)
         };
-        let Plan { files, sockets, listening, connecting, account, limits, .. } = &mut self.plan;
+        let Plan { files, sockets, bindable, connecting, account, limits, .. } = &mut self.plan;
         Ok(LaunchSpec {
             account: Some(*account).filter(|account| *account != own_account()),
             directory: std::env::current_dir().map_err(SandboxError::CurrentDirectory)?.into(),
             command: Program::words(command)?,
             variables: Program::words(variables)?,
             abi: self.abi,
+            explains: self.explains,
             threads: self.threads,
             git_statements: policy.rules.keys().filter(is_of_git).map(Subject::Rule).collect(),
             files: std::mem::take(files),
             sockets: std::mem::take(sockets),
-            listening: listening.take(),
+            listening: bindable.take(),
             connecting: connecting.take(),
             limits: limits.clone(),
             listeners: Vec::new(),

@@ -14,10 +14,17 @@ use serde_json::{Value, json};
 
 use crate::audit::Summary;
 use crate::monitor::RuntimePolicy;
+use crate::names;
 use crate::supervisor::{Cause, Refusal};
 
 /// The log is outside the sandbox's limits, and a command can be refused in a loop.
 const MAX_LOGGED: usize = 10_000;
+
+/// The reason for a request that no rule denies and none grants.
+pub const NO_GRANT: &str = "no rule allows it";
+
+/// The reason for a connection to a port that only the host may have.
+pub const NO_SERVER: &str = "nothing listens on that port in the sandbox, whose loopback is not the host's";
 
 pub type Log = Box<dyn Fn(Value) + Send>;
 
@@ -31,9 +38,11 @@ pub(crate) struct Refusals {
     restrictions: BTreeMap<Verb, Vec<(Region, Subject)>>,
     log: Log,
     summary: Summary,
-    /// How many refusals were of the netlink socket with which glibc asks for the machine's addresses, and which it
-    /// does without.
+    /// How many refusals were of the sockets with which glibc asks for the machine's addresses and for its cache of
+    /// names, and which it does without.
     probes: usize,
+    /// Whether a read may have been refused without a report.
+    pub has_unlisted_reads: bool,
 }
 
 impl Refusals {
@@ -53,6 +62,7 @@ impl Refusals {
             log,
             summary: Summary::default(),
             probes: 0,
+            has_unlisted_reads: false,
         }
     }
 
@@ -60,7 +70,26 @@ impl Refusals {
         let (what, shown, reason) = match refusal {
             Refusal::File { verb, path, cause } => {
                 let shown = format!("{verb} {}", quote(&self.loaded.policy().anchors.abbreviate(&path)));
-                (Request::Path(verb, path).to_string(), Some(shown), self.reason(cause))
+                // A name that was cut short, or that is not UTF-8, is in no rule.
+                let is_exact = names::is_plain(&path) && !path.ends_with('…');
+                let request = Request::Path(verb, path);
+                if is_exact && matches!(cause, Cause::NoGrant | Cause::Restricted(Subject::Rule(_))) {
+                    self.summary.add_grantable(&self.loaded.redactor, &request);
+                }
+                (request.to_string(), Some(shown), self.reason(cause))
+            }
+            Refusal::UnlistedRead => {
+                self.has_unlisted_reads = true;
+                return;
+            }
+            Refusal::Connect(port) => {
+                let Ok(request) =
+                    Request::simple(Verb::Connect, &format!("localhost:{port}"), &self.loaded.policy().anchors)
+                else {
+                    return;
+                };
+                self.summary.add_grantable(&self.loaded.redactor, &request);
+                (request.to_string(), None, NO_SERVER.to_owned())
             }
             Refusal::Listen(port) => (Request::Listen(port).to_string(), None, self.reason_for(&Request::Listen(port))),
             Refusal::Syscall { number, arguments } => {
@@ -70,7 +99,8 @@ impl Refusals {
                 let request = Request::syscall(syscall, arguments);
                 let is_for_routes =
                     arguments[0] as i32 == libc::AF_NETLINK && arguments[2] as i32 == libc::NETLINK_ROUTE;
-                self.probes += usize::from(syscall.name == "socket" && is_for_routes);
+                let is_probe = is_for_routes || arguments[0] as i32 == libc::AF_UNIX;
+                self.probes += usize::from(syscall.name == "socket" && is_probe);
                 (request.to_string(), Some(format!("syscall {}", syscall.name)), self.reason_for(&request))
             }
             Refusal::NoAccessToMemory => (
@@ -101,6 +131,9 @@ impl Refusals {
         let restriction =
             restrictions.iter().find(|(requests, _)| requests.contains(&point)).map(|(_, subject)| *subject);
         let own = self.own_calls.iter().find(|(calls, _)| verb == Verb::Syscall && calls.contains(&point));
+        if own.is_none() {
+            self.summary.add_grantable(&self.loaded.redactor, request);
+        }
         match (restriction, own) {
             (Some(subject), _) => self.statement(subject),
             (None, Some((_, what))) => format!("polc always refuses {what}"),
@@ -110,10 +143,14 @@ impl Refusals {
 
     fn reason(&self, cause: Cause) -> String {
         match cause {
-            Cause::NoGrant => "no rule allows it".to_owned(),
+            Cause::NoGrant => NO_GRANT.to_owned(),
             Cause::Restricted(subject) => self.statement(subject),
             Cause::LeadsToRestricted(subject) => format!("it leads to a path that is {}", self.statement(subject)),
             Cause::OutsideSandbox => "it is a device or a stream of the host's".to_owned(),
+            Cause::GitChange(subject, setting) => format!(
+                "{}; a branch may be made to track one of the repository's remotes, and this changes {setting}",
+                self.statement(subject)
+            ),
             Cause::GitSetting(setting) => format!(
                 "under std/protect/git a new repository takes only settings that are known to run no command, and not {setting}"
             ),
@@ -138,6 +175,10 @@ impl Refusals {
                 "one of polc's own files".to_owned()
             }
         }
+    }
+
+    pub fn grantable(&self) -> Vec<String> {
+        self.summary.grantable()
     }
 
     /// A few lines on what was refused, if anything was that could matter.

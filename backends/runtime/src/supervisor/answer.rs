@@ -26,6 +26,10 @@ pub enum Refusal {
         arguments: [u64; 6],
     },
     Listen(u16),
+    /// The first read that merely lacked a grant, where those are not reported one by one.
+    UnlistedRead,
+    /// A connection to a port of the sandbox's loopback on which nothing listens. It may be meant for the host.
+    Connect(u16),
     /// The kernel keeps the supervisor from the caller's memory.
     NoAccessToMemory,
     /// The kernel keeps the supervisor from the caller's socket.
@@ -40,6 +44,8 @@ pub enum Cause {
     LeadsToRestricted(Subject),
     /// The `config` of a new repository may not have this line.
     GitSetting(String),
+    /// Under this statement, only what a branch tracks may change in a `config`, and not this setting.
+    GitChange(Subject, String),
     /// The file is the host's, though the command may write to it: a device, or a standard stream beneath a stage.
     OutsideSandbox,
 }

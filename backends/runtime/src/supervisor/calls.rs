@@ -16,8 +16,11 @@ pub(crate) enum Notify {
     Always,
     /// Depending on the open flags in this argument.
     ByOpenFlags(u32),
+    /// For this request of `ioctl`.
+    ByRequest(u32),
     WithReads,
     WithListen,
+    WithExplanations,
 }
 
 #[derive(Clone, Copy)]
@@ -102,7 +105,10 @@ const CALLS: &[(&str, Notify, Handler)] = {
         ("lremovexattr", Always, |c, a| c.change(path(here(a[0]), NO_FOLLOW), WithoutExtended(a[1]))),
         ("fremovexattr", Always, |c, a| c.change(descriptor(a[0]), WithoutExtended(a[1]))),
 
+        ("ioctl", ByRequest(libc::TIOCSPGRP as u32), |c, a| c.set_foreground(a[2])),
+
         ("bind", Always, |c, a| c.bind(a[0] as i32, a[1], a[2] as u32)),
+        ("connect", WithExplanations, |c, a| c.watch_connection(a[0] as i32, a[1])),
         ("listen", WithListen, |c, a| c.listen(a[0] as i32, a[1] as i32)),
     ]
 };

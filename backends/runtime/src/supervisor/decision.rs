@@ -1,5 +1,7 @@
 //! Decides a resolved name by the file rules, and reports what they refuse.
 
+use std::sync::atomic::Ordering;
+
 use polc_core::pattern::path;
 use polc_core::policy::Verb;
 use polc_syntax::text::shorten;
@@ -10,6 +12,7 @@ use rustix::io::Errno;
 
 use super::answer::{Cause, Refusal, Result};
 use super::lookup::{Names, Object, is_at};
+use super::private::describes_processes;
 use super::state::Supervisor;
 
 /// A report has to fit one message.
@@ -37,6 +40,9 @@ impl Supervisor {
         if !(decision.allowed() - folded.allowed()).is_empty() && self.may_ignore_case(&names.real) {
             decision.granted = decision.granted & folded.granted;
             decision.restrictions.extend(folded.restrictions);
+        }
+        if self.rules.reads_own_processes && describes_processes(&names.real) {
+            decision.granted |= Rights::READABLE;
         }
         decision
     }
@@ -70,9 +76,13 @@ impl Supervisor {
         match decision.restriction(verb) {
             Some(subject) => Err(self.refuse(verb, names, Cause::Restricted(subject))),
             None if decision.granted.has(verb) => Ok(()),
-            // Programs look for their settings in many places, so this is not reported. Landlock reports no such
-            // refusal either.
-            None if verb == Verb::Read => Err(Errno::ACCESS),
+            // Programs look for their settings in many places, so these are listed only on request.
+            None if verb == Verb::Read && !self.rules.explains => {
+                if !self.has_refused_a_read.swap(true, Ordering::Relaxed) {
+                    (self.report)(Refusal::UnlistedRead);
+                }
+                Err(Errno::ACCESS)
+            }
             None => Err(self.refuse(verb, names, Cause::NoGrant)),
         }
     }

@@ -7,6 +7,7 @@ use libc::{
 };
 
 use super::calls::{self, Notify};
+use super::state::Rules;
 
 const LOAD: u16 = (BPF_LD | BPF_ABS) as u16;
 const AND: u16 = (BPF_ALU | BPF_AND) as u16;
@@ -39,7 +40,7 @@ fn errno_in(action: u32) -> Option<i32> {
 
 /// What `program` allows goes on to the supervisor's part. What it refuses goes to the supervisor, to be logged, unless
 /// the answer is one by which libraries probe the kernel.
-pub(crate) fn with_supervisor(program: &[u8], supervises_reads: bool, supervises_listen: bool) -> Vec<u8> {
+pub(crate) fn with_supervisor(program: &[u8], supervises_reads: bool, rules: &Rules) -> Vec<u8> {
     let [allow, notify] = [SECCOMP_RET_ALLOW, SECCOMP_RET_USER_NOTIF].map(|action| Instruction(RETURN, 0, 0, action));
     let own = program.as_chunks().0;
     let mut joined = Vec::new();
@@ -63,9 +64,13 @@ pub(crate) fn with_supervisor(program: &[u8], supervises_reads: bool, supervises
                 let flags = Instruction(LOAD, 0, 0, ARGUMENTS + 8 * argument);
                 vec![flags, test(libc::O_PATH, 2, 0), test(changes, 0, if_only_reading), notify, allow]
             }
+            Notify::ByRequest(request) => {
+                vec![Instruction(LOAD, 0, 0, ARGUMENTS + 8), Instruction(IF_EQUAL, 0, 1, request), notify, allow]
+            }
             Notify::WithReads if !supervises_reads => continue,
-            Notify::WithListen if !supervises_listen => continue,
-            Notify::Always | Notify::WithReads | Notify::WithListen => vec![notify],
+            Notify::WithListen if rules.listening.is_none() => continue,
+            Notify::WithExplanations if !rules.explains => continue,
+            Notify::Always | Notify::WithReads | Notify::WithListen | Notify::WithExplanations => vec![notify],
         };
         joined.push(Instruction(IF_EQUAL, 0, steps.len() as u8, *number));
         joined.extend(steps);

@@ -27,6 +27,8 @@ const INERT: &[(&str, &[&str])] = &[
 /// These settings run a program unless they are `false`.
 const INERT_IF_FALSE: [&str; 3] = ["commit.gpgsign", "tag.gpgsign", "core.fsmonitor"];
 
+pub(super) const UNUSUAL: &str = "a line that git does not write";
+
 /// The name of a section from its header, as in `[core]` or `[remote "origin"]`.
 fn section_of(header: &str) -> Option<String> {
     let inside = header.strip_prefix('[')?.strip_suffix(']')?;
@@ -35,21 +37,33 @@ fn section_of(header: &str) -> Option<String> {
     (is_plain && name.bytes().all(|byte| byte.is_ascii_alphabetic())).then(|| name.to_ascii_lowercase())
 }
 
+/// A key and its value, as in `bare = false`.
+fn setting_of(line: &str) -> Option<(&str, &str)> {
+    line.split_once(" = ").filter(|(key, _)| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-'))
+}
+
+/// Whether a line is empty, a header or a setting, with no escape in it.
+pub(super) fn is_plain_line(line: &str) -> bool {
+    let line = line.trim_matches([' ', '\t']);
+    !line.contains(|c: char| c.is_control() && c != '\t' || c == '\\')
+        && (line.is_empty() || section_of(line).is_some() || setting_of(line).is_some())
+}
+
 /// The first setting that is not known to be inert, as `section.key`. A line that is no setting is not repeated, since
 /// it may hold anything. A work tree's own file adds to the repository's, so it may say nothing of remotes.
 pub(crate) fn first_unknown_setting(text: &str, is_of_work_tree: bool) -> Option<String> {
-    const UNUSUAL: &str = "a line that git does not write";
     let (mut section, mut has_web_url, mut fetches_lazily, mut has_other_url) = (String::new(), false, false, false);
     for line in text.split('\n').map(|line| line.trim_matches([' ', '\t'])).filter(|line| !line.is_empty()) {
-        if line.contains(|c: char| c.is_control() && c != '\t' || c == '\\') {
+        if !is_plain_line(line) {
             return Some(UNUSUAL.to_owned());
         }
         if let Some(name) = section_of(line) {
             (section, has_web_url) = (name, false);
             continue;
         }
-        let setting = line.split_once(" = ").filter(|(key, _)| key.bytes().all(|byte| byte.is_ascii_alphanumeric()));
-        let Some((key, value)) = setting.map(|(key, value)| (key.to_ascii_lowercase(), value.replace('"', ""))) else {
+        let Some((key, value)) =
+            setting_of(line).map(|(key, value)| (key.to_ascii_lowercase(), value.replace('"', "")))
+        else {
             return Some(UNUSUAL.to_owned());
         };
         let name = format!("{section}.{key}");

@@ -14,10 +14,10 @@ use rustix::fs::{AtFlags, CWD, FileType, MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::answer::{Cause, Result, errno};
-use super::git_config;
 use super::lookup::{Entry, Names, kind, open_in};
 use super::repositories::Part;
 use super::state::Supervisor;
+use super::{git_config, git_tracking};
 use crate::names::{self, on_disk};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -167,15 +167,31 @@ impl Supervisor {
         if new.is_ok() && new == old && self.decide(&config.names).allowed().has(Verb::Read) {
             return self.remove_and_untrack(lock, remove_lock);
         }
-        self.require(Verb::Write, &config.names, is_new && kind(&found) == FileType::RegularFile)?;
+        let (is_file, is_of_work_tree) =
+            (kind(&found) == FileType::RegularFile, config.names.real.ends_with(".worktree"));
+        // Of a repository from before the run, only what its branches track may change.
+        let earlier = old.ok().zip(config.found).filter(|_| {
+            !is_new && config.names.real.ends_with("/config") && self.decide(&config.names).allowed().has(Verb::Read)
+        });
+        self.require(Verb::Write, &config.names, is_file && (is_new || earlier.is_some()))?;
         self.require(Verb::Write, &lock.names, false)?;
-        let (text, is_of_work_tree) = (new?, config.names.real.ends_with(".worktree"));
-        if let Some(setting) = git_config::first_unknown_setting(&text, is_of_work_tree) {
-            return Err(self.refuse(Verb::Write, &config.names, Cause::GitSetting(shorten(&setting, 100))));
+        let text = new?;
+        let refused = match &earlier {
+            Some((old, _)) => git_tracking::first_other_change(old, &text).map(|setting| {
+                let rule = self.decide(&config.names).restriction(Verb::Write).unwrap_or(Subject::Default);
+                Cause::GitChange(rule, shorten(&setting, 100))
+            }),
+            None => {
+                git_config::first_unknown_setting(&text, is_of_work_tree).map(|it| Cause::GitSetting(shorten(&it, 100)))
+            }
+        };
+        if let Some(cause) = refused {
+            return Err(self.refuse(Verb::Write, &config.names, cause));
         }
+        let mode = earlier.map_or(found, |(_, found)| found).st_mode & 0o777;
         // The command may still have the lock open, so a copy takes its place.
         self.remove_and_untrack(lock, remove_lock)?;
-        write(lock, OFlags::EXCL, Mode::from_bits_retain(found.st_mode & 0o777), text.as_bytes())
+        write(lock, OFlags::EXCL, Mode::from_bits_retain(mode), text.as_bytes())
             .and_then(|()| rustix::fs::renameat(&lock.directory, &lock.leaf, &config.directory, &config.leaf))
             .inspect_err(|errno| _ = (*errno != Errno::EXIST).then(remove_lock))
     }

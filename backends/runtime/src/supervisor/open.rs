@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
+use nix::unistd::{Pid, getsid};
 use polc_core::policy::Verb;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
@@ -188,9 +189,11 @@ impl Caller<'_> {
     /// The path of the caller's controlling terminal, if that is another than the supervisor's.
     fn own_terminal(&self) -> Result<Option<String>> {
         let supervisors = Caller { thread: std::process::id() as i32, ..*self }.terminal()?;
+        // One of the sandbox's own terminals can have the same number as one of the host's.
+        let is_in_session = getsid(Some(Pid::from_raw(self.thread))) == getsid(None);
         match self.terminal()? {
             0 => Err(Errno::NXIO),
-            own if own == supervisors => Ok(None),
+            own if own == supervisors && is_in_session => Ok(None),
             own if rustix::fs::major(own) == PSEUDO_TERMINALS => {
                 Ok(Some(format!("/dev/pts/{}", rustix::fs::minor(own))))
             }

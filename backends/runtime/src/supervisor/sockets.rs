@@ -31,8 +31,8 @@ impl Caller<'_> {
         let path = address.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes());
         let Some(path) = path.and_then(|rest| rest.split(|byte| *byte == 0).next()).filter(|path| !path.is_empty())
         else {
-            // Landlock decides the port, and lets the command itself make no file.
-            return Ok(Answer::Continue);
+            // Landlock lets the command itself make no file.
+            return self.check_address(number, &address).map(|()| Answer::Continue);
         };
         // All the supervisor's threads share the current directory and the umask, so the lock is exclusive.
         let (socket, _guard) = (self.socket(number)?, self.supervisor.lock_names_exclusive());
@@ -51,6 +51,31 @@ impl Caller<'_> {
         bound.map(|()| Answer::Done).map_err(errno)
     }
 
+    /// Refuses a TCP port early, where programs expect that. The caller can still swap the address, so it is `listen`
+    /// that holds the rule.
+    fn check_address(&self, number: i32, address: &[u8]) -> Result<()> {
+        let Some(&[a, b, c, d]) = address.first_chunk() else { return Ok(()) };
+        let (family, port) = (i32::from(u16::from_ne_bytes([a, b])), u16::from_be_bytes([c, d]));
+        match [libc::AF_INET, libc::AF_INET6].contains(&family) && self.is_closed(port) && self.is_stream(number) {
+            true => Err(self.refuse_port(port)),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn is_stream(&self, number: i32) -> bool {
+        let socket = self.process().ok().and_then(|process| copy_descriptor(process, number).ok());
+        socket.is_some_and(|it| socket::getsockopt(&it, socket::sockopt::SockType) == Ok(socket::SockType::Stream))
+    }
+
+    fn is_closed(&self, port: u16) -> bool {
+        self.supervisor.rules.listening.as_ref().is_some_and(|ports| ports.binary_search(&port).is_err())
+    }
+
+    fn refuse_port(&self, port: u16) -> Errno {
+        (self.supervisor.report)(Refusal::Listen(port));
+        Errno::ACCESS
+    }
+
     pub fn listen(&self, number: i32, backlog: i32) -> Result<Answer> {
         let socket = TcpListener::from(self.socket(number)?);
         self.check_port(&socket)?;
@@ -67,10 +92,6 @@ impl Caller<'_> {
             return Ok(());
         }
         let port = socket.local_addr().map_err(errno)?.port();
-        if self.supervisor.rules.listening.as_ref().is_some_and(|ports| !ports.contains(&port)) {
-            (self.supervisor.report)(Refusal::Listen(port));
-            return Err(Errno::ACCESS);
-        }
-        Ok(())
+        if self.is_closed(port) { Err(self.refuse_port(port)) } else { Ok(()) }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use polc_targets::files::FileRules;
@@ -22,8 +23,12 @@ pub struct Rules {
     pub files: FileRules,
     /// The statements of `std/protect/git`, which leave room for a new repository.
     pub git_statements: BTreeSet<Subject>,
-    /// The ports on which the command may listen, unless that is left to Landlock and a network namespace.
+    /// The ports on which the command may listen, in order. `None` if it may listen on all.
     pub listening: Option<Vec<u16>>,
+    /// Whether /proc is the sandbox's own, so that its processes may be read with no grant.
+    pub reads_own_processes: bool,
+    /// Whether a read that merely lacks a grant is reported too.
+    pub explains: bool,
 }
 
 pub struct Supervisor {
@@ -41,6 +46,8 @@ pub struct Supervisor {
     pub(super) created_git_files: Mutex<HashMap<Identity, String>>,
     /// For each process that has called `execve`: the calling thread, and the program that the process ran until then.
     pub(super) pending_execs: Mutex<HashMap<i32, (i32, String)>>,
+    /// Whether a read that merely lacks a grant has been refused.
+    pub(super) has_refused_a_read: AtomicBool,
     pub(super) listener: OnceLock<Listener>,
     pub(super) report: Box<dyn Fn(Refusal) + Send + Sync>,
 }
@@ -59,6 +66,7 @@ impl Supervisor {
             names: RwLock::default(),
             created_git_files: Mutex::default(),
             pending_execs: Mutex::default(),
+            has_refused_a_read: AtomicBool::new(false),
             listener: OnceLock::new(),
             report: Box::new(report),
             rules,

@@ -16,6 +16,7 @@ pub use self::bypasses::{bypass, record_bypass};
 pub use self::config::{Config, FsRight, NetPort, NetRight, PathBeneath, Ruleset, Scoped};
 pub use self::format::{ABIS, ASSUMPTIONS, BUT_FOR_DEFAULT, FILE_NAME, POLICY_FILE, baseline};
 use self::paths::Paths;
+pub(crate) use self::ports::withheld;
 pub use self::ports::{listening, outbound};
 use crate::approximation::UnderApproximation;
 use crate::emitted::Emitted;

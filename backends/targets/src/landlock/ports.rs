@@ -9,17 +9,25 @@ use crate::approximation::{StaticRule, UnderApproximation};
 use crate::job::Job;
 
 pub fn listening(approximation: &UnderApproximation) -> Ranges {
-    let ports = |patterns: &[Pattern]| -> Ranges {
-        let numbers = patterns.iter().filter_map(|pattern| match &pattern.kind {
-            PatternKind::Numbers(_, ports) => Some(ports.clone()),
-            PatternKind::Paths(_) | PatternKind::Endpoint(_) | PatternKind::Texts(..) => None,
-        });
-        numbers.collect()
-    };
-    let union = |rules: &[StaticRule]| -> Ranges {
-        rules.iter().map(|rule| ports(&rule.selector.patterns).without(&ports(&rule.selector.except))).collect()
-    };
     union(&approximation.grants).without(&union(&approximation.restrictions))
+}
+
+/// The ports that are restricted, or that a grant excepts and no other grants.
+pub(crate) fn withheld(approximation: &UnderApproximation) -> Ranges {
+    let excepted: Ranges = approximation.grants.iter().map(|rule| ports(&rule.selector.except)).collect();
+    excepted.without(&union(&approximation.grants)).union(&union(&approximation.restrictions))
+}
+
+fn ports(patterns: &[Pattern]) -> Ranges {
+    let numbers = patterns.iter().filter_map(|pattern| match &pattern.kind {
+        PatternKind::Numbers(_, ports) => Some(ports.clone()),
+        PatternKind::Paths(_) | PatternKind::Endpoint(_) | PatternKind::Texts(..) => None,
+    });
+    numbers.collect()
+}
+
+fn union(rules: &[StaticRule]) -> Ranges {
+    rules.iter().map(|rule| ports(&rule.selector.patterns).without(&ports(&rule.selector.except))).collect()
 }
 
 /// The gate's port, or else the ports of the grants that need no approval and no history.

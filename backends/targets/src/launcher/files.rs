@@ -33,6 +33,10 @@ pub struct Files {
     pub rules: FileRules,
     /// Whether the supervisor decides reading and executing too. If not, Landlock alone is exact for those two verbs.
     pub supervises_reads: bool,
+    /// Whether the supervisor lets the sandbox's own processes be read in /proc, with no grant.
+    pub reads_own_processes: bool,
+    /// Whether /dev/pts is a new one, without the host's terminals.
+    pub has_own_terminals: bool,
     /// What Landlock opens at each path. The supervisor can do no more, whatever it decides.
     pub landlock: BTreeMap<String, Rights>,
     /// The scratch directories, by real path.

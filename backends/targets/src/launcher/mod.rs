@@ -7,6 +7,7 @@
 pub mod error;
 pub mod files;
 pub(crate) mod machine;
+mod private;
 pub mod process;
 pub mod sockets;
 pub(crate) mod view;
@@ -24,6 +25,7 @@ use polc_syntax::text;
 pub use self::error::PlanError;
 pub use self::files::{Files, Mount, Protected};
 pub use self::machine::{Machine, Mode, SOCKETS_SINCE};
+pub use self::private::TERMINALS;
 pub use self::view::Scratch;
 use crate::account::Account;
 use crate::approximation::{UnderApproximation, deny_all};
@@ -33,7 +35,7 @@ use crate::enforcement::{CoverageEntries, Enforcement};
 use crate::gate;
 use crate::gate::coverage::record_as_exact;
 use crate::job::Job;
-use crate::landlock::{self, NetRight, Scoped};
+use crate::landlock::{self, Scoped};
 use crate::seccomp::{self, FilterTooLarge};
 use crate::subject::Subject;
 use crate::warning::Warning;
@@ -42,8 +44,11 @@ pub struct Plan {
     pub files: Files,
     /// The Unix sockets that the command may connect to.
     pub sockets: BTreeSet<String>,
-    /// The ports that the command may bind. `None` if it may bind all.
+    /// The ports that `listen` grants. `None` if it grants all.
     pub listening: Option<Vec<u16>>,
+    /// The ports that the command may bind, in order, where 0 lets the kernel choose. `None` if it may bind all. On a
+    /// loopback of its own, those are all that the policy does not withhold.
+    pub bindable: Option<Vec<u16>>,
     /// The ports that the command may connect to. `None` if it may connect to all.
     pub connecting: Option<Vec<u16>>,
     /// What exists in the workspace, and may not be read or may not be deleted.
@@ -56,6 +61,8 @@ pub struct Plan {
     /// What the user should know at each start.
     pub warnings: Vec<Warning>,
     variables: Region,
+    /// The calls that need no grant.
+    free_calls: Region,
     refused_calls: Vec<seccomp::Refusal>,
     abi: u8,
     coverage: CoverageEntries,
@@ -69,8 +76,11 @@ pub fn plan(job: &Job, machine: &Machine) -> Result<Plan, PlanError> {
         Mode::Namespaces => view::View::with_scratches(job, host)?,
         Mode::Artifacts { .. } => view::View::plain(host),
     };
-    let (files, protected) =
+    let (mut files, protected) =
         files::plan(&Job { root: Some(&view), ..*job }, &view, machine, &mut coverage, &mut warnings)?;
+    if machine.mode == Mode::Namespaces {
+        private::grant_files(job, host, &mut files)?;
+    }
     let sockets = sockets::granted(job, &view, &files, machine.abi, &mut coverage)?;
     let (account, limits) = match machine.mode {
         Mode::Namespaces => process::account_and_limits(job, machine, &mut coverage, &mut warnings),
@@ -90,11 +100,21 @@ pub fn plan(job: &Job, machine: &Machine) -> Result<Plan, PlanError> {
         }
     };
     let (ports, variables_passed) = (landlock::listening(&listening), variables.allowed());
+    let (bindable, free_calls) = match machine.mode {
+        Mode::Namespaces => {
+            let free = listed(host::all_ports().without(&landlock::withheld(&listening)));
+            let with_any = |ports: Vec<u16>| if ports.is_empty() { ports } else { [vec![0], ports].concat() };
+            (free.map(with_any), private::route_sockets())
+        }
+        Mode::Artifacts { .. } => (listed(ports.clone()), Region::Const(!denies_syscalls_by_default)),
+    };
     for own in [syscalls.coverage, listening.coverage, variables.coverage] {
         coverage.merge(own);
     }
     Ok(Plan {
         listening: listed(ports),
+        bindable,
+        free_calls,
         variables: variables_passed,
         abi: machine.abi,
         connecting,
@@ -127,8 +147,7 @@ impl Plan {
 
     /// The seccomp program. Nothing else in the plan depends on it, so it can be compiled while the mounts are made.
     pub fn filter(&self, job: &Job) -> Result<Vec<u8>, FilterTooLarge> {
-        seccomp::program(job, &Region::Const(!self.denies_syscalls_by_default), &self.refused_calls)
-            .map(|(filter, _)| filter)
+        seccomp::program(job, &self.free_calls, &self.refused_calls).map(|(filter, _)| filter)
     }
 
     pub fn passes_variable(&self, name: &str) -> bool {
@@ -188,9 +207,15 @@ fn baseline(abi: u8) -> Vec<String> {
              settings run no command",
         ),
         Some("the standard input, output and error, also by name, and /dev/tty if one of them is a terminal"),
-        Some("the sandbox's own loopback, and the Unix sockets that its own processes make"),
-        Some("the variables and files that tell programs of the gate, and git of the user's name and address"),
-        (abi < NetRight::SINCE).then_some("listening on any port of the sandbox's own loopback"),
+        Some("the sandbox's own loopback, its list of interfaces, and the Unix sockets that its own processes make"),
+        Some(
+            "unless a rule withholds them: any port of that loopback, the sandbox's own /dev/shm and pseudo-terminals, \
+             and where reads are supervised its own processes in /proc",
+        ),
+        Some("under std/protect/git, the settings of a repository's `config` that say what a branch tracks"),
+        Some(
+            "the variables and files that tell programs of the gate, and git of the user's name, aliases and preferences",
+        ),
         (abi < Scoped::SINCE).then_some("signals to the sandbox's first process, which ignores them"),
     ];
     allowed.into_iter().flatten().map(str::to_owned).collect()
