@@ -43,7 +43,17 @@ impl Baseline {
         for (param, directory) in loading::directories_here(".") {
             params.insert(param.to_owned(), directory.ok_or(LearningError::UnknownDirectory { param })?);
         }
-        let ScopedPolicy { policy, .. } = resolve(IMPORTS, &params)?;
+        Self::with(&params)
+    }
+
+    /// With another policy's workspace and home.
+    #[cfg(target_os = "linux")]
+    pub(super) fn at(Anchors { workspace, home }: &Anchors) -> Result<Self, LearningError> {
+        Self::with(&[("workspace".to_owned(), workspace.clone()), ("home".to_owned(), home.clone())].into())
+    }
+
+    fn with(params: &BTreeMap<String, String>) -> Result<Self, LearningError> {
+        let ScopedPolicy { policy, .. } = resolve(IMPORTS, params)?;
 
         let mut protected = Vec::new();
         for selector in policy.rules.iter().filter(|rule| rule.effect == Effect::Deny).map(|rule| &rule.selector) {

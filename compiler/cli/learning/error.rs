@@ -18,6 +18,9 @@ pub enum LearningError {
         session.as_ref().map_or(String::new(), |session| format!(" of the session {}", quote(session)))
     )]
     EmptyLog { log: PathBuf, session: Option<String> },
+    #[cfg(target_os = "linux")]
+    #[error("{} holds no `polc run` in this workspace; run the command with `polc run --explain` first", quoted(log))]
+    NoRun { log: PathBuf },
     #[error("{} does not verify, so nothing is learnt from it: line {line}: {source}", quoted(log))]
     BrokenLog { log: PathBuf, line: u64, source: polc_runtime::audit::ChainError },
     #[error("what was seen makes no valid policy: {0}")]

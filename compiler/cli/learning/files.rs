@@ -16,7 +16,7 @@ use polc_runtime::tracer::{Access, FileEvent};
 use super::baseline::Baseline;
 use super::observations::{Exclusion, Need, Observations, Remark};
 
-const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
+pub(super) const TEMPORARY: [&str; 2] = ["/tmp", "/var/tmp"];
 /// Every sandbox has a scratch directory here.
 const SHARED_MEMORY: &str = "/dev/shm";
 
@@ -73,8 +73,9 @@ pub fn add<'t>(
     let (mut scratch_verbs, mut reads_processes) = (BTreeMap::<&str, BTreeSet<Verb>>::new(), false);
     let mut granted = BTreeSet::new();
     for Use { event, path, is_preexisting } in &uses {
-        // A sandbox has its terminal, and the sockets that it makes.
-        let is_given = path == "/dev/tty" || event.access == Access::Connect && !is_preexisting;
+        // A sandbox has its terminal, and the pseudo-terminals and sockets that it makes.
+        let is_terminal = path == "/dev/tty" || path == "/dev/ptmx" || path::is_within(path, "/dev/pts");
+        let is_given = is_terminal || event.access == Access::Connect && !is_preexisting;
         for verb in verbs(&event.access).iter().copied().filter(|_| !is_given) {
             let named = Some(text(&event.named)).filter(|named| named != path).map(|named| Request::Path(verb, named));
             let request = Request::Path(verb, path.clone());
@@ -87,8 +88,6 @@ pub fn add<'t>(
                 reads_processes = true;
             } else if is_numbered(path, "/proc/") {
                 observed.add(request, Need::Excluded(Exclusion::ProcessNumber));
-            } else if path == "/dev/ptmx" || path::is_within(path, "/dev/pts") {
-                observed.add(request, Need::Excluded(Exclusion::PseudoTerminal));
             } else {
                 let need = layout.need(verb, path, event.access == Access::Remove);
                 if let Need::Directory(directory) = &need
@@ -126,7 +125,7 @@ pub fn add<'t>(
     }
 }
 
-fn is_numbered(path: &str, directory: &str) -> bool {
+pub(super) fn is_numbered(path: &str, directory: &str) -> bool {
     path.strip_prefix(directory).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
@@ -175,14 +174,9 @@ impl Layout<'_> {
         }
     }
 
-    /// The workspace and the home, if they lie within a directory. A scratch directory does not hide them.
-    fn anchors_in(&self, directory: &str) -> impl Iterator<Item = &String> + Clone {
-        let anchors = self.baseline.anchors();
-        [&anchors.workspace, &anchors.home].into_iter().filter(move |anchor| path::is_within(anchor, directory))
-    }
-
     fn is_hidden_by(&self, directory: &str, path: &str) -> bool {
-        path::is_within(path, directory) && !self.anchors_in(directory).any(|anchor| path::is_within(path, anchor))
+        path::is_within(path, directory)
+            && !anchors_in(directory, self.baseline).any(|anchor| path::is_within(path, anchor))
     }
 
     fn scratch_of(&self, path: &str) -> Option<&str> {
@@ -195,7 +189,7 @@ impl Layout<'_> {
         let is_started = |used: &&Use| {
             matches!(used.event.access, Access::Create | Access::Ensure)
                 && path::parent(&used.path) == Some(directory)
-                && self.anchors_in(&used.path).next().is_none()
+                && anchors_in(&used.path, self.baseline).next().is_none()
         };
         let started: HashSet<&str> = inside().filter(is_started).map(|used| &*used.path).collect();
         let is_needed = |used: &Use| match used.event.access {
@@ -209,19 +203,26 @@ impl Layout<'_> {
     }
 
     fn scratch_paragraph(&self, directory: &str, is_executed: bool) -> String {
-        let kept = self.anchors_in(directory);
-        let outermost =
-            kept.clone().filter(|anchor| !kept.clone().any(|other| other != *anchor && path::is_within(anchor, other)));
-        let kept: BTreeSet<String> = outermost.map(|anchor| self.baseline.pattern(anchor)).collect();
-        let except =
-            if kept.is_empty() { String::new() } else { format!(" except {}", Vec::from_iter(kept).join(", ")) };
-        let (pattern, exec) = (self.baseline.pattern(directory), if is_executed { ", exec" } else { "" });
-        let setting = match existing(SHARED_MEMORY).as_deref() == Some(directory) {
-            true => String::new(),
-            false => format!("sandbox {{ scratch {pattern} }}\n"),
-        };
-        format!(
-            "# This starts empty, and what is written there is discarded.\n{setting}allow read, write{exec} {pattern}{except}\n"
-        )
+        let [setting, grant] = scratch_statements(directory, is_executed, self.baseline);
+        let setting =
+            if existing(SHARED_MEMORY).as_deref() == Some(directory) { String::new() } else { setting + "\n" };
+        format!("# This starts empty, and what is written there is discarded.\n{setting}{grant}\n")
     }
+}
+
+/// The workspace and the home, if they lie within a directory. A scratch directory does not hide them.
+fn anchors_in<'b>(directory: &str, baseline: &'b Baseline) -> impl Iterator<Item = &'b String> + Clone {
+    let anchors = baseline.anchors();
+    [&anchors.workspace, &anchors.home].into_iter().filter(move |anchor| path::is_within(anchor, directory))
+}
+
+/// The setting that makes a directory private, and the grant on it.
+pub(super) fn scratch_statements(directory: &str, is_executed: bool, baseline: &Baseline) -> [String; 2] {
+    let kept = anchors_in(directory, baseline);
+    let outermost =
+        kept.clone().filter(|anchor| !kept.clone().any(|other| other != *anchor && path::is_within(anchor, other)));
+    let kept: BTreeSet<String> = outermost.map(|anchor| baseline.pattern(anchor)).collect();
+    let except = if kept.is_empty() { String::new() } else { format!(" except {}", Vec::from_iter(kept).join(", ")) };
+    let (pattern, exec) = (baseline.pattern(directory), if is_executed { ", exec" } else { "" });
+    [format!("sandbox {{ scratch {pattern} }}"), format!("allow read, write{exec} {pattern}{except}")]
 }

@@ -19,12 +19,15 @@ use crate::disk;
 const TOOLS: [&str; 2] = ["std/tools/claude-code", "std/tools/codex"];
 
 #[derive(Deserialize)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 struct Entry {
     kind: String,
     session: Option<String>,
     request: Option<String>,
     decision: Option<Effect>,
     error: Option<String>,
+    reason: Option<String>,
+    workspace: Option<String>,
     #[serde(default)]
     approved_by: Vec<String>,
     /// The further requests that this request resolved to on disk.
@@ -75,25 +78,55 @@ pub(super) fn of_gate(log: &Path, baseline: &Baseline) -> Result<Observations, L
     interpret(&read(log, None)?, baseline)
 }
 
+/// Visits each record of a log, which must verify.
+fn visit_entries(log: &Path, mut visit: impl FnMut(Entry)) -> Result<(), LearningError> {
+    let visit = |record: &audit::Record| {
+        serde_json::from_str(record.line).into_iter().for_each(&mut visit);
+        true
+    };
+    let verification = File::open(log).and_then(|file| audit::read(BufReader::new(file), visit));
+    match verification.map_err(disk::cannot("read", log))?.errors.into_iter().next() {
+        Some((line, source)) => Err(LearningError::BrokenLog { log: log.into(), line, source }),
+        None => Ok(()),
+    }
+}
+
 fn read(log: &Path, session: Option<&str>) -> Result<Counts, LearningError> {
     let mut counts = Counts::new();
-    let visit = |record: &audit::Record| {
-        let entry = serde_json::from_str::<Entry>(record.line).ok();
-        let entry = entry.filter(|entry| session.is_none() || entry.session.as_deref() == session);
-        if let Some((disposition, entry)) = entry.and_then(|entry| Some((entry.disposition()?, entry))) {
+    visit_entries(log, |entry| {
+        let is_wanted = session.is_none() || entry.session.as_deref() == session;
+        if let Some(disposition) = entry.disposition().filter(|_| is_wanted) {
             // A call may have been refused for any one of its further requests, so none of them counts as refused.
             let also = entry.also.into_iter().filter(|_| disposition != Disposition::Refused);
             for text in entry.request.into_iter().chain(also) {
                 *counts.entry((disposition, text)).or_default() += 1;
             }
         }
-        true
-    };
-    let verification = File::open(log).and_then(|file| audit::read(BufReader::new(file), visit));
-    match verification.map_err(disk::cannot("read", log))?.errors.into_iter().next() {
-        Some((line, source)) => Err(LearningError::BrokenLog { log: log.into(), line, source }),
-        None => Ok(counts),
-    }
+    })?;
+    Ok(counts)
+}
+
+/// What the sandbox refused for want of a grant, and what the gate denied, in the last `polc run` in a workspace.
+#[cfg(target_os = "linux")]
+pub fn refusals_of_last_run(log: &Path, session: Option<&str>, workspace: &str) -> Result<Vec<String>, LearningError> {
+    use polc_runtime::sandbox::{AUDIT_KIND, NO_GRANT, NO_SERVER};
+
+    let (mut last, mut refused) = (None, BTreeSet::new());
+    visit_entries(log, |entry| {
+        let is_wanted = session.is_none() || entry.session.as_deref() == session;
+        let is_of_network = |text: &String| text.starts_with("connect ") || text.starts_with("http ");
+        let lacked_grant = entry.reason.as_deref().is_some_and(|reason| [NO_GRANT, NO_SERVER].contains(&reason));
+        match &*entry.kind {
+            "run" if is_wanted && entry.workspace.as_deref() == Some(workspace) => {
+                last = entry.session;
+                refused.clear();
+            }
+            _ if entry.session != last || entry.decision != Some(Effect::Deny) => {}
+            AUDIT_KIND => refused.extend(entry.request.filter(|_| lacked_grant)),
+            _ => refused.extend(entry.request.filter(is_of_network)),
+        }
+    })?;
+    last.map(|_| refused.into_iter().collect()).ok_or_else(|| LearningError::NoRun { log: log.into() })
 }
 
 fn interpret(counts: &Counts, baseline: &Baseline) -> Result<Observations, LearningError> {

@@ -1,7 +1,7 @@
 //! `polc learn`: proposes the least policy that allows what a run or an audit log shows.
 //!
 //! `run` or `log` collects the [`Observations`]. `grants` turns them into statements, and `proposal` replays them
-//! against those statements.
+//! against those statements. `remedies` instead extends a policy by what a sandbox refused under it.
 
 mod baseline;
 mod error;
@@ -13,6 +13,10 @@ mod log;
 mod observations;
 mod proposal;
 #[cfg(target_os = "linux")]
+mod reach;
+#[cfg(target_os = "linux")]
+mod remedies;
+#[cfg(target_os = "linux")]
 mod run;
 
 pub use self::baseline::Baseline;
@@ -20,4 +24,4 @@ pub use self::log::from_log;
 pub use self::observations::Observations;
 pub use self::proposal::propose;
 #[cfg(target_os = "linux")]
-pub use self::run::from_run;
+pub use self::{log::refusals_of_last_run, reach::Breadth, remedies::Extended, run::from_run};

@@ -62,7 +62,6 @@ pub(super) enum Exclusion {
     Unreached,
     ComputedByShell,
     ProcessNumber,
-    PseudoTerminal,
     BypassedProxy,
     Udp,
 }
@@ -119,7 +118,6 @@ impl fmt::Display for Exclusion {
             Self::Unreached => "the server was never reached",
             Self::ComputedByShell => "the shell computes a part of it",
             Self::ProcessNumber => "its name is another in each run",
-            Self::PseudoTerminal => "a pseudo-terminal takes all of \"/dev/pts\", which holds your other terminals too",
             Self::BypassedProxy => {
                 "it went around the proxy, so its host's name is not known, and `polc run` has no other way out"
             }

@@ -115,7 +115,7 @@ fn replay(observed: &Observations, baseline: &Baseline, proposed: &ScopedPolicy)
 }
 
 /// A request on one line, with enough to recognise it and without what may be secret.
-fn summary(request: &Request, baseline: &Baseline) -> String {
+pub(super) fn summary(request: &Request, baseline: &Baseline) -> String {
     let text = match request {
         Request::Path(verb, path) => {
             format!("{verb} {}", quote(&baseline.redacted(&baseline.anchors().abbreviate(path))))

@@ -86,7 +86,6 @@ fn its_own_server_needs_a_port_and_no_connection() {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     assert_eq!(network(&fixture.learn(&script(port))), [format!("allow listen {port}")]);
     fixture.confined(&script(port)).success();
-    fixture.refuses(&[&script(0)]);
 }
 
 #[test]

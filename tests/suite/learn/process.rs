@@ -61,11 +61,11 @@ fn only_named_variables_are_passed_and_no_value_enters_the_policy() {
 fn an_unusual_syscall_is_granted_and_a_protected_one_is_flagged() {
     require_system_programs(&["python3", "unshare"]);
     let fixture = Fixture::new(&[]);
-    let netlink = "python3 -I -c 'from socket import *; socket(AF_NETLINK, SOCK_RAW)'";
+    let netlink = "python3 -I -c 'from socket import *; socket(AF_NETLINK, SOCK_RAW, 16)'";
     fixture.learn("true");
     fixture.refuses(&[netlink]);
     let learnt = fixture.learn(&format!("{netlink}; unshare -U true"));
-    assert_eq!(grants(&learnt), ["allow syscall socket if arg0 == AF_NETLINK, arg1 & 0xf == 3, arg2 == 0"]);
+    assert_eq!(grants(&learnt), ["allow syscall socket if arg0 == AF_NETLINK, arg1 & 0xf == 3, arg2 == 16"]);
     assert_flagged(&learnt, "syscall unshare");
     fixture.confined(netlink).success();
 }

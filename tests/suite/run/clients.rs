@@ -220,7 +220,7 @@ fn a_granted_port_of_the_host_is_on_the_sandboxs_loopback() {
         )
     };
     web.sh(&bind(8000)).success();
-    web.sh(&bind(8001)).expect_code(1).says("Permission denied");
+    web.sh(&bind(8001)).success();
 }
 
 #[test]

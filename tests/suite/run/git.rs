@@ -3,7 +3,7 @@
 use super::{EVERYDAY, Fixture};
 use crate::support::require_system_programs;
 
-fn with_repository(fixture: &Fixture) {
+pub(super) fn with_repository(fixture: &Fixture) {
     fixture.scratch.write(
         "home/.gitconfig",
         "[user]\n\tname = A Tester\n\temail = a@a.example\n[token]\n\tvalue = hidden-token\n",

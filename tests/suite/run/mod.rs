@@ -1,5 +1,6 @@
 //! `polc run`, `polc gate` and `polc promote`: real programs in real sandboxes, as root and without privileges.
 
+mod advice;
 mod agent;
 mod agreement;
 mod artifacts;
@@ -7,9 +8,11 @@ mod clients;
 mod credentials;
 mod files;
 mod git;
+mod git_settings;
 mod interrupted;
 mod limits;
 mod mcp;
+mod private;
 mod process;
 mod proxy;
 mod publish;

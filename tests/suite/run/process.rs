@@ -11,7 +11,8 @@ use crate::support::{require_system_programs, run};
 #[ignore = "needs Landlock and user namespaces"]
 fn it_exits_as_the_command_does() {
     for fixture in Fixture::for_both("allow read \".\"", &["script"]) {
-        assert_eq!(fixture.sh("echo out; echo err >&2; exit 7").expect_code(7).stderr, "err\n");
+        let failed = fixture.run(&["--quiet", "--", "sh", "-c", "echo out; echo err >&2; exit 7"]);
+        assert_eq!(failed.expect_code(7).stderr, "err\n");
         for signal in [15, 9, 11, 35] {
             let status = fixture.polc(&["run", "--", "sh", "-c", &format!("kill -{signal} $$")]).status().unwrap();
             assert_eq!(status.signal(), Some(signal));

@@ -11,6 +11,11 @@ use crate::system::cannot;
 
 pub struct Host;
 
+/// Whether this account could change a file or a directory, were it not confined.
+pub fn is_writable(path: &str) -> bool {
+    nix::unistd::access(&*on_disk(path), nix::unistd::AccessFlags::W_OK).is_ok()
+}
+
 fn classify(kind: FileType, path: impl FnOnce() -> std::path::PathBuf) -> io::Result<Entry> {
     Ok(match kind {
         _ if kind.is_symlink() => Entry::Link(encode_name(fs::read_link(path())?.into())),

@@ -45,6 +45,7 @@ use self::cgroups::Cgroups;
 use self::environment::Network;
 pub use self::error::{SandboxError, SandboxWarning};
 use self::host::Host;
+pub use self::host::is_writable;
 use self::launch_spec::{LaunchSpec, RuntimeFiles, own_account};
 pub use self::launch_spec::{RunReport, Termination};
 pub use self::parent::{Init, Running};
@@ -53,13 +54,14 @@ pub use self::refusals::{NO_GRANT, NO_SERVER};
 use crate::gate::{self, Gate};
 use crate::kernel::process::Program;
 use crate::monitor::RuntimePolicy;
+pub use crate::names::is_plain as is_plain_name;
 use crate::stage::Stage;
 use crate::{kernel, names, supervisor};
 
 /// The port of the gate inside the sandbox, unless the policy has another use for it.
 const USUAL_PORT: u16 = 3128;
 /// The `kind` of the audit records on what the supervisor refused.
-const AUDIT_KIND: &str = "sandbox";
+pub const AUDIT_KIND: &str = "sandbox";
 
 pub struct SandboxOptions {
     pub scope: Scope,

@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 
 use crate::audit::Summary;
 use crate::monitor::RuntimePolicy;
-use crate::names;
 use crate::supervisor::{Cause, Refusal};
 
 /// The log is outside the sandbox's limits, and a command can be refused in a loop.
@@ -70,10 +69,8 @@ impl Refusals {
         let (what, shown, reason) = match refusal {
             Refusal::File { verb, path, cause } => {
                 let shown = format!("{verb} {}", quote(&self.loaded.policy().anchors.abbreviate(&path)));
-                // A name that was cut short, or that is not UTF-8, is in no rule.
-                let is_exact = names::is_plain(&path) && !path.ends_with('…');
                 let request = Request::Path(verb, path);
-                if is_exact && matches!(cause, Cause::NoGrant | Cause::Restricted(Subject::Rule(_))) {
+                if matches!(cause, Cause::NoGrant | Cause::Restricted(Subject::Rule(_))) {
                     self.summary.add_grantable(&self.loaded.redactor, &request);
                 }
                 (request.to_string(), Some(shown), self.reason(cause))

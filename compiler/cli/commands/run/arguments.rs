@@ -34,6 +34,9 @@ pub struct Run {
     /// Start even if something that the policy refuses would get through
     #[arg(long)]
     pub(super) accept_gaps: bool,
+    /// Also list the reads that merely lack a grant, with the lines that would allow them; may be slower
+    #[arg(long, conflicts_with_all = ["quiet", "dry_run", "artifacts"])]
+    pub(super) explain: bool,
     /// Print only errors
     #[arg(long, short)]
     pub(super) quiet: bool,

@@ -1,5 +1,7 @@
 //! `polc run`: runs a command under a policy, or under the artifacts of a build.
 
+#[cfg(target_os = "linux")]
+mod advice;
 mod arguments;
 #[cfg(target_os = "linux")]
 mod artifacts;

@@ -32,7 +32,10 @@ impl Run {
         let read_only = self.gate.hosts.iter().cloned().collect();
         let hidden = stage.iter().map(|stage| stage.directory.clone()).collect();
         let sandbox_options = SandboxOptions { scope: loaded.scope, abi: self.abi, read_only, hidden };
-        let sandbox = sandbox::plan(&loaded, sandbox_options, &state, &init)?;
+        let mut sandbox = sandbox::plan(&loaded, sandbox_options, &state, &init)?;
+        if self.explain {
+            sandbox.explain();
+        }
         if self.dry_run {
             return self.report_coverage(&sandbox, &loaded);
         }
@@ -45,7 +48,8 @@ impl Run {
         let approvals =
             if can_ask { Some(ApprovalServer::open(&state.approvals_or_default()?, &monitor)?) } else { None };
         sandbox.publish(&self.publish, &init)?;
-        let mut record = json!({"file": loaded.name(), "command": self.words()});
+        let workspace = &loaded.policy().anchors.workspace;
+        let mut record = json!({"file": loaded.name(), "command": self.words(), "workspace": workspace});
         if !self.publish.is_empty() {
             record["published"] = json!(self.publish);
         }
@@ -61,6 +65,7 @@ impl Run {
         if run.bypassed_gate {
             self.note("a program tried the network directly; the only way out is the proxy that HTTPS_PROXY names");
         }
+        self.advise(&run, gate.denied_requests(), &loaded);
         if let Some(stage) = stage {
             match run.termination {
                 Termination::NotConfined(_) | Termination::NotStarted(_) => stage.discard()?,

@@ -1,0 +1,211 @@
+//! The lines to add to a policy so that it allows what a sandbox refused under it.
+//!
+//! The refused command chose the requests, so each line is tried: the policy must still pass its checks with the line,
+//! and must then allow the request.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use polc_core::eval::{Answer, CauseKind, Session};
+use polc_core::pattern::path;
+use polc_core::policy::{Effect, Verb};
+use polc_core::request::Request;
+use polc_core::resolve::exception_line;
+use polc_formats::Format;
+use polc_runtime::monitor::RuntimePolicy;
+use polc_runtime::sandbox::is_plain_name;
+use polc_syntax::source::FileId;
+use polc_syntax::text::visible;
+
+use super::baseline::Baseline;
+use super::error::LearningError;
+use super::files::scratch_statements;
+use super::generalization::Paths;
+use super::grants::{exclusion, selector};
+use super::observations::{Exclusion, Need, Observation};
+use super::proposal::summary;
+use super::reach::{self, Breadth, Reach};
+use crate::arguments::{LoadArgs, ScopeArgs};
+use crate::{enforcement, loading};
+
+/// Trying a line can take a check of the whole policy.
+const MAX_LINES: usize = 40;
+
+/// A policy, and how it was loaded.
+pub struct Extended<'a> {
+    pub loaded: &'a RuntimePolicy,
+    pub path: &'a str,
+    pub input: &'a LoadArgs,
+    pub scope: &'a ScopeArgs,
+}
+
+#[derive(Default)]
+pub struct Remedies {
+    pub lines: Vec<String>,
+    /// What gets no line, and why.
+    pub left_out: BTreeSet<String>,
+}
+
+struct Line {
+    text: String,
+    /// A request that the line must allow.
+    request: Request,
+}
+
+/// The lines as they are being collected.
+struct Draft<'a> {
+    extended: &'a Extended<'a>,
+    baseline: Baseline,
+    breadth: Breadth,
+    paths: Paths,
+    missing: BTreeSet<String>,
+    /// The lines other than grants of paths.
+    others: BTreeMap<String, Request>,
+    left_out: BTreeSet<String>,
+}
+
+fn only_lacks_grant(answer: &Answer) -> bool {
+    answer.effect == Effect::Deny && answer.causes.iter().all(|cause| matches!(cause.kind, CauseKind::Default { .. }))
+}
+
+impl Extended<'_> {
+    /// Whether lines can be added to it, as they cannot to another tool's file or to a build.
+    pub fn takes_lines(&self) -> bool {
+        let root = self.loaded.sources.file(FileId::ROOT);
+        Path::new(self.path).is_file()
+            && Path::new(self.path).extension().is_none_or(|extension| extension != "json")
+            && self.input.from.unwrap_or_else(|| loading::detect(self.path, &root.text)) == Format::Pol
+    }
+
+    /// `refused` are requests as `polc explain` reads them, the latest last. Only for [`Breadth::Same`] can a line be an
+    /// exception to `std/protect`.
+    pub fn remedies(&self, refused: &[String], breadth: Breadth) -> Result<Remedies, LearningError> {
+        let policy = self.loaded.policy();
+        let mut draft = Draft {
+            extended: self,
+            baseline: Baseline::at(&policy.anchors)?,
+            breadth,
+            paths: Paths::default(),
+            missing: BTreeSet::new(),
+            others: BTreeMap::new(),
+            left_out: BTreeSet::new(),
+        };
+        let session = Session::new(policy, self.loaded.scope);
+        for request in refused.iter().filter_map(|text| Request::parse(text, &policy.anchors).ok()) {
+            draft.add(request, &session);
+        }
+        let (mut lines, mut left_out) = draft.finish();
+        if lines.len() > MAX_LINES {
+            left_out.insert(format!("{} further lines", lines.split_off(MAX_LINES).len()));
+        }
+        if !lines.is_empty() && self.objection(&lines).is_some() {
+            let mut kept = Vec::new();
+            for line in lines {
+                let text = line.text.clone();
+                kept.push(line);
+                if let Some(objection) = self.objection(&kept) {
+                    left_out.insert(format!("{text}: {}", visible(&objection)));
+                    kept.pop();
+                }
+            }
+            lines = kept;
+        }
+        Ok(Remedies { lines: lines.into_iter().map(|line| line.text).collect(), left_out })
+    }
+
+    /// Why these lines would not do, if they would not.
+    fn objection(&self, lines: &[Line]) -> Option<String> {
+        let (policy, root) = (self.loaded.policy(), self.loaded.sources.file(FileId::ROOT));
+        let text = lines.iter().fold(root.text.clone(), |text, line| text + "\n" + &line.text);
+        let mut input = self.input.clone();
+        for param in ["workspace", "home", "git_dir"].into_iter().filter(|param| !self.input.sets(param)) {
+            input.set.extend(policy.params.get(param).map(|value| (param.to_owned(), value.clone())));
+        }
+        let load = || -> Result<_, LearningError> {
+            let real = Path::new(self.path).canonicalize().unwrap_or_default();
+            let loaded = loading::load_edited(self.path, &input, &real, &text)?.without_errors()?;
+            Ok(loaded.into_scoped(&self.scope.names())?)
+        };
+        let extended = match load() {
+            Ok(extended) => extended,
+            Err(error) => return Some(error.to_string()),
+        };
+        if let Some(error) = enforcement::errors(&extended.policy, &extended.sources).first() {
+            return Some(format!("{}: {}", extended.sources.location(error.span), error.message));
+        }
+        let session = Session::new(&extended.policy, extended.scope);
+        let is_refused = |line: &Line| session.decide(&line.request).effect != Effect::Allow;
+        lines.iter().any(is_refused).then(|| "the policy would still refuse it".to_owned())
+    }
+}
+
+impl Draft<'_> {
+    fn add(&mut self, request: Request, session: &Session) {
+        let answer = session.decide(&request);
+        if answer.effect != Effect::Deny {
+            return;
+        }
+        let loaded = self.extended.loaded;
+        if !only_lacks_grant(&answer) {
+            let is_named = !matches!(&request, Request::Path(_, file) if !is_plain_name(file));
+            let line = exception_line(loaded.policy(), &loaded.sources, &request).filter(|_| is_named);
+            self.others.extend(line.filter(|_| self.breadth == Breadth::Same).map(|line| (line, request)));
+            return;
+        }
+        let Request::Path(verb, file) = &request else {
+            if self.may_grant(&request, Need::Itself) {
+                self.others.insert(format!("allow {}", selector(&request, &self.baseline)), request);
+            }
+            return;
+        };
+        let (granted, is_missing) = match reach::of(*verb, file, self.breadth, &self.baseline) {
+            Reach::Path(granted) => (granted, false),
+            Reach::Missing(granted) => (granted, true),
+            Reach::Scratch(directory) => {
+                let has_it = loaded.policy().sandbox_in(loaded.scope).scratch.contains_key(&directory);
+                let [setting, grant] = scratch_statements(&directory, false, &self.baseline);
+                self.others.insert(if has_it { grant } else { format!("{setting}  {grant}") }, request);
+                return;
+            }
+            Reach::Nothing => return,
+        };
+        let need = match is_plain_name(&granted) {
+            true => Need::Directory(granted.clone()),
+            false => Need::Excluded(Exclusion::NameNotUtf8),
+        };
+        if self.may_grant(&request, need) {
+            self.paths.add(if *verb == Verb::Delete { Verb::Write } else { *verb }, &granted);
+            // A program must be read to run, and reads what it writes.
+            let reading = Request::Path(Verb::Read, granted.clone());
+            let is_open =
+                self.baseline.protection(&reading).is_none() && !self.baseline.is_too_wide(Verb::Read, &granted);
+            if is_open && only_lacks_grant(&session.decide(&reading)) {
+                self.paths.add(Verb::Read, &granted);
+            }
+            self.missing.extend(is_missing.then_some(granted));
+        }
+    }
+
+    fn may_grant(&mut self, request: &Request, need: Need) -> bool {
+        let exclusion = exclusion(&Observation { request: request.clone(), need }, &self.baseline);
+        let note = exclusion.map(|exclusion| format!("{}: {exclusion}", summary(request, &self.baseline)));
+        note.map(|note| self.left_out.insert(visible(&self.baseline.redacted(&note)))).is_none()
+    }
+
+    /// Exceptions come last, so that a reader tries the plain grants first.
+    fn finish(mut self) -> (Vec<Line>, BTreeSet<String>) {
+        self.paths.generalize(&[], &self.baseline);
+        let of_path = |(file, verbs): (&str, Vec<Verb>)| {
+            let named: Vec<String> = verbs.iter().map(Verb::to_string).collect();
+            let is_missing = self.missing.iter().any(|missing| path::is_within(file, missing));
+            let remark = if is_missing { "  # create it first" } else { "" };
+            let text = format!("allow {} {}{remark}", named.join(", "), self.baseline.pattern(file));
+            Some(Line { text, request: Request::Path(*verbs.last()?, file.to_owned()) })
+        };
+        let mut lines: Vec<Line> = self.paths.grants().into_iter().filter_map(of_path).collect();
+        let mut others: Vec<Line> = self.others.into_iter().map(|(text, request)| Line { text, request }).collect();
+        others.sort_by_key(|line| self.baseline.protection(&line.request).is_some());
+        lines.extend(others);
+        (lines, self.left_out)
+    }
+}
