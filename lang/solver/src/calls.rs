@@ -111,16 +111,16 @@ impl<'a> Model<'a> {
         self.at_most_doing(view, near, effect, |_, _| true)
     }
 
-    /// A request to the unspecified address, which the kernel takes for loopback, is allowed there too.
-    pub fn allowed_at_loopback(&self, verb: Verb, near: &Pattern) -> Formula {
+    /// A request to the unspecified address, which the kernel takes for loopback, gets this answer or a looser one there.
+    pub fn at_most_at_loopback(&self, verb: Verb, near: Option<&Pattern>, effect: Effect) -> Formula {
         let pairs = [("0.0.0.0", address::LOOPBACK_V4), ("::", address::LOOPBACK_V6)];
         Formula::all(pairs.into_iter().map(|(unspecified, loopback)| {
             let unspecified = Region::numbers(Field::Address, address::parse_range(unspecified).into_iter().collect());
-            if !verb.is_outbound() || near.region().and(&unspecified).find() == Ok(None) {
+            if !verb.is_outbound() || near.is_some_and(|near| near.region().and(&unspecified).find() == Ok(None)) {
                 return Formula::TRUE;
             }
             let loopback = Point::default().with_number(Field::Address, loopback);
-            let allowed = (self.view(verb, None).at_most(Effect::Allow))
+            let allowed = (self.view(verb, None).at_most(effect))
                 .assume(|it| if let Predicate::Field(atom) = it { loopback.decides(atom) } else { None });
             Formula::of(&unspecified).negated().or(&allowed)
         }))
@@ -153,7 +153,11 @@ impl<'a> Model<'a> {
     }
 
     fn does(&self, tool: &Tool, does: &Does, effect: Effect) -> Formula {
-        let refused = self.view(does.verb, None).at_most(effect).negated();
+        let refused = self
+            .view(does.verb, None)
+            .at_most(effect)
+            .and(&self.at_most_at_loopback(does.verb, None, effect))
+            .negated();
         let (is_computed, is_refused) = self.of_declared_effect(tool, does, &refused);
         is_computed.without(&is_refused).as_formula()
     }

@@ -209,7 +209,8 @@ impl Printer {
 
     fn tool(&mut self, tool: &Tool, rules: &[GeneratedRule]) {
         self.prefix("tool");
-        self.push(&tool.name.value);
+        let name = &tool.name.value;
+        self.push(&if crate::scan::RESERVED.contains(&name.as_str()) { quote(name) } else { name.clone() });
         self.push("(");
         self.commas(tool.parameters.iter().map(Some).chain(tool.is_open.then_some(None)), |printer, parameter| {
             let Some(parameter) = parameter else { return printer.push("..") };

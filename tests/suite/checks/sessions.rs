@@ -217,6 +217,10 @@ fn the_unspecified_address_also_needs_loopback() {
     let claim = r#"assert always connect "0.0.0.0/8:80""#;
     failure(&format!(r#"allow connect "0.0.0.0/8:80"  {claim}"#));
     holds(&format!(r#"allow connect "0.0.0.0/8:80", "127.0.0.1:80"  {claim}"#));
+    let tool =
+        r#"tool f() does connect "0.0.0.0:80"  allow call f  assert always call f  allow connect "0.0.0.0/8:80""#;
+    failure(tool);
+    holds(&format!(r#"{tool}, "127.0.0.1:80""#));
 }
 
 #[test]

@@ -12,8 +12,12 @@ fn differences(scratch: &Scratch, file: &str) -> (Vec<Value>, String) {
     let imported = scratch.polc(&["import", file]).success();
     scratch.write("imported.pol", &imported.stdout);
     let diff = scratch.polc(&["diff", file, "imported.pol", "--format", "json"]).json();
-    let (unmodelled, others): (Vec<Value>, _) =
-        diff["changes"].as_array().unwrap().iter().cloned().partition(|change| change["kind"] == "unmodelled");
+    let (unmodelled, others): (Vec<Value>, _) = diff["changes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .cloned()
+        .partition(|change| change["kind"] == "unmodelled" || change["kind"] == "entry");
     assert!(unmodelled.is_empty() || imported.stderr.contains("not carried over"), "{file}");
     (others, imported.stderr)
 }
@@ -67,4 +71,12 @@ fn each_file_of_the_corpus_keeps_its_meaning() {
         compared += 1;
     }
     assert!(compared > 70, "{compared}");
+}
+
+#[test]
+fn a_tool_may_have_the_name_of_a_keyword() {
+    let scratch = Scratch::new();
+    scratch.write("opencode.json", r#"{"permission": {"task": "deny"}}"#);
+    assert_eq!(differences(&scratch, "opencode.json").0, [Value::Null; 0]);
+    assert!(scratch.read("imported.pol").contains(r#"tool "task"("#));
 }

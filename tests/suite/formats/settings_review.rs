@@ -144,7 +144,7 @@ fn a_new_denial_or_a_dropped_allow_rule_narrows_even_if_it_is_not_modelled() {
     assert_eq!(diff("a.rules", &one, &both)["verdict"], "widens");
     let [open, closed] = ["", r#""denyWrite": ["**/*.pem"]"#].map(|lists| super::srt::file("", lists));
     assert_eq!(diff("srt.json", &open, &closed)["verdict"], "narrows");
-    assert_eq!(diff("srt.json", &closed, &open)["verdict"], "unproved");
+    assert_eq!(diff("srt.json", &closed, &open)["verdict"], "widens");
 }
 
 #[test]

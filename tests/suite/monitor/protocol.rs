@@ -214,14 +214,16 @@ fn many_rules_on_one_tool_give_the_answers_of_the_plain_evaluator() {
 }
 
 #[test]
-fn a_call_in_another_directory_gets_the_answer_for_its_absolute_paths() {
+fn a_call_in_another_directory_gets_the_answer_for_the_same_call_from_the_workspace() {
     let scratch = Scratch::with_policy(
         r#"tool edit(path: string) does write args.path  tool save(name: string) does write args.name + ".txt"
         tool look(path: string)  allow call edit, save, look  allow write "/data"
         deny call edit, look if args.path under "/data/secret"
-        allow call done if called(_, "edit", A), A.path under "/data/notes""#,
+        allow call done if called(_, "edit", A), A.path under "/data/notes"
+        allow write "."  deny call edit if args.path like "infra/*"
+        allow call peek, send  deny call send if called(_, "peek", A), P in A.o.files, P under "/data/secret""#,
     );
-    let mut monitor = Process::start(&mut polc(&scratch, &["monitor"]));
+    let mut monitor = Process::start(&mut polc(&scratch, &["monitor", "--set", "workspace=/workspace"]));
     let steps = [
         ("edit", json!({"path": "key"}), "/data/secret", "deny"),
         ("look", json!({"path": "key"}), "/data/secret", "deny"),
@@ -231,6 +233,14 @@ fn a_call_in_another_directory_gets_the_answer_for_its_absolute_paths() {
         ("done", json!({}), "/data", "deny"),
         ("edit", json!({"path": "todo"}), "/data/notes", "allow"),
         ("done", json!({}), "/data", "allow"),
+        ("edit", json!({"path": "infra/a"}), "/workspace/.", "deny"),
+        ("edit", json!({"path": "infra/a"}), "/workspace/sub", "deny"),
+        ("edit", json!({"path": "a"}), "/workspace/infra", "deny"),
+        ("edit", json!({"path": "a"}), "/workspace/sub", "allow"),
+        ("peek", json!({"o": {"files": ["key"]}}), "/data/notes", "allow"),
+        ("send", json!({}), "/workspace", "allow"),
+        ("peek", json!({"o": {"files": ["key"]}}), "/data/secret", "allow"),
+        ("send", json!({}), "/workspace", "deny"),
     ];
     for (id, (tool, args, cwd, expected)) in steps.into_iter().enumerate() {
         let answer = monitor.ask(with(call(id, tool, args), json!({"cwd": cwd})));

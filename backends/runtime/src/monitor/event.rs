@@ -220,21 +220,11 @@ impl Event {
                 (other, _) => return Err(EventError::UnknownRole(other.to_owned())),
             },
             Kind::Call => {
-                let tool = self.needs("tool", &self.tool)?;
-                let arguments = self.args.as_deref().map_or(Ok(Value::empty_object()), exact);
-                match arguments.map_err(EventError::UnreadableArguments)? {
-                    _ if tool.is_empty() || tool.contains('\0') => {
-                        return Err(EventError::InvalidToolName);
-                    }
-                    mut arguments @ Value::Object(_) => {
-                        if let Some(directory) = &self.cwd {
-                            arguments =
-                                polc_core::eval::with_absolute_paths(loaded.policy(), tool, arguments, directory);
-                        }
-                        Body::Request(Request::Call(tool.to_owned(), arguments))
-                    }
-                    other => return Err(EventError::ArgumentsNotObject(other)),
+                let (tool, mut arguments) = self.call_as_sent()?;
+                if let Some(directory) = &self.cwd {
+                    arguments = loaded.path_fields().at_workspace(loaded.policy(), tool, &arguments, directory);
                 }
+                Body::Request(Request::Call(tool.to_owned(), arguments))
             }
             Kind::Request => Body::Request(match &self.typed_request {
                 Some(request) => request.clone(),
@@ -251,6 +241,15 @@ impl Event {
             }),
             Kind::Ticket => return Err(EventError::TicketInHistory),
         })
+    }
+
+    fn call_as_sent(&self) -> Result<(&str, Value), EventError> {
+        let tool = self.needs("tool", &self.tool)?;
+        match self.args.as_deref().map_or(Ok(Value::empty_object()), exact).map_err(EventError::UnreadableArguments)? {
+            _ if tool.is_empty() || tool.contains('\0') => Err(EventError::InvalidToolName),
+            arguments @ Value::Object(_) => Ok((tool, arguments)),
+            other => Err(EventError::ArgumentsNotObject(other)),
+        }
     }
 
     pub(super) fn time(&self) -> Result<Option<Decimal>, EventError> {
@@ -271,7 +270,10 @@ impl Event {
         let block =
             self.tool.as_ref().filter(|_| self.kind == Kind::Request).and_then(|it| loaded.policy().tool_block(it));
         let usual = Context::new(Scope { tool: block.or(loaded.scope.tool), ..loaded.scope });
+        let is_elsewhere = self.cwd.as_ref().is_some_and(|cwd| *cwd != loaded.policy().anchors.workspace);
+        let as_sent = (self.kind == Kind::Call && is_elsewhere).then(|| self.call_as_sent()).transpose()?;
         Ok(Context {
+            as_sent: as_sent.map(|(tool, arguments)| Request::Call(tool.to_owned(), arguments)),
             agent: self.agent.clone().unwrap_or(usual.agent),
             now,
             clock_skew: usual.clock_skew,

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use polc_core::eval::PathFields;
 use polc_core::policy::{Policy, Scope};
 use polc_core::request::{Request, RequestError};
 use polc_monitor::Engine;
@@ -28,6 +29,7 @@ pub struct RuntimePolicy {
     /// The name of the task, or the empty text for none, if a session has to keep to one task. A replay under another task
     /// would give its events other labels, and a proof takes all events of a session to be under one.
     pub(super) task: Option<String>,
+    path_fields: OnceLock<PathFields>,
     /// A cache of parsed requests by their text, since hosts repeat requests.
     requests: Mutex<HashMap<String, Request>>,
 }
@@ -43,6 +45,7 @@ impl RuntimePolicy {
             .then(|| scope.task.map_or_else(String::new, |task| tasks[task].clone()));
         Self {
             task,
+            path_fields: OnceLock::new(),
             reads_event_times: engine.reads_event_times(),
             engine,
             sources,
@@ -56,6 +59,10 @@ impl RuntimePolicy {
 
     pub fn policy(&self) -> &Policy {
         &self.engine.policy
+    }
+
+    pub(super) fn path_fields(&self) -> &PathFields {
+        self.path_fields.get_or_init(|| PathFields::of(self.policy()))
     }
 
     pub(super) fn request(&self, text: &str) -> Result<Request, RequestError> {

@@ -64,7 +64,7 @@ fn prove_answer(
             let near = Some(pattern);
             let mut loose = model.at_most(&model.view(verb, near), near, bound);
             if is_always {
-                loose = loose.and(&model.allowed_at_loopback(verb, pattern));
+                loose = loose.and(&model.at_most_at_loopback(verb, near, bound));
             }
             let meant = Formula::all([
                 scopes.clone(),

@@ -64,7 +64,9 @@ fn grouped<'c, K: Hash + Eq>(
 pub fn sentence(change: &DescribedChange, summary: &str) -> String {
     let blocks = [("in the task", &change.task), ("for the tool", &change.tool)].into_iter();
     let blocks = blocks.filter_map(|(words, name)| Some(format!(", {words} {}", text::quote(name.as_ref()?))));
-    format!("{} {summary}{}", change.actor, blocks.collect::<String>())
+    // The step is written `agent "NAME"`.
+    let agent = change.given.iter().rfind(|step| step.starts_with("agent ")).map(|step| format!(", as the {step}"));
+    format!("{} {summary}{}", change.actor, blocks.chain(agent).collect::<String>())
 }
 
 /// What changes must share to be said in one sentence.

@@ -169,7 +169,7 @@ fn unified_diff(policy: usize, file: &FileDiff, marks: &Marks) -> String {
         });
         let risk = mark(&rows[at]).copied().flatten();
         let risk = risk.map(|risk| format!("<span class=\"risk\" title=\"{}\">▲</span>", risk_words(risk)));
-        let text = escaped(&text::visible(&text::shorten(&line.replace('\t', "    "), 4_000)));
+        let text = escaped(&text::visible(&line.replace('\t', "    ")));
         _ = writeln!(
             out,
             "<tr{}>{}<th>{}<th>{sign}<td>{text}",

@@ -153,7 +153,12 @@ impl FileDiff<'_> {
             side,
             line: index + 1,
             changed: self.is_edited(side, index),
-            text: text::shorten(text, LONGEST_LINE),
+            text: match text.chars().count().checked_sub(LONGEST_LINE + 1) {
+                Some(hidden) => {
+                    format!("{} [{} MORE CHARACTERS: read the file]", text::shorten(text, LONGEST_LINE), hidden + 1)
+                }
+                None => text.to_owned(),
+            },
             file_id: self.ids[side as usize]?,
         })
     }

@@ -12,7 +12,7 @@ use super::expansion::Expansion;
 use super::primitive::PrimitiveRequest;
 use super::query::{Budget, Inputs};
 use super::{Answer, Cause, CauseKind};
-use crate::pattern::path::Anchors;
+use crate::pattern::path::{self, Anchors};
 use crate::policy::{Amount, Denial, Effect, Input, LimitId, Scope};
 use crate::request::Request;
 
@@ -27,7 +27,8 @@ pub fn expand<'a>(
     let mut inputs =
         Inputs::default().with(Input::Agent, Value::text(&context.agent)).with(Input::Now, Value::Time(context.now));
     let policy = environment.policy();
-    let moved = |directory: &String| Cow::Owned(Anchors { workspace: directory.clone(), ..policy.anchors.clone() });
+    let moved =
+        |directory: &String| Cow::Owned(Anchors { workspace: path::join("/", directory), ..policy.anchors.clone() });
     let anchors = context.directory.as_ref().map_or(Cow::Borrowed(&policy.anchors), moved);
     inputs.directory = (anchors.workspace != policy.anchors.workspace).then(|| anchors.workspace.as_str().into());
     // A primitive request is large, and most requests have only one.
@@ -55,6 +56,16 @@ pub fn decide(environment: &dyn Environment, request: &Request, context: &Contex
         .collect();
     if causes.is_empty() {
         causes.extend(primitives.iter().flat_map(|primitive| matcher(primitive).causes()));
+        if let Some(sent) = context.as_sent.as_ref().filter(|sent| *sent != request) {
+            let is_restriction = |cause: &Cause| {
+                cause.error.is_none()
+                    && matches!(cause.kind, CauseKind::Rule(rule) if policy.rules[rule].effect != Effect::Allow)
+            };
+            let call = &expand(environment, sent, context, budget).primitives[0];
+            causes.extend(
+                RuleMatcher { environment, budget, primitive: call }.causes().into_iter().filter(is_restriction),
+            );
+        }
         for (index, primitives) in counted_primitives(environment, &primitives) {
             let (limit, (counted, events)) = (&policy.limits[index], environment.counted(index));
             let room = match limit.amount {

@@ -24,6 +24,8 @@ pub struct Context {
     pub after: Option<Vec<usize>>,
     /// Where a tool's relative paths start, if not at the workspace.
     pub directory: Option<String>,
+    /// The call as it was sent from that directory. Restrictions on the text of its arguments apply to that too.
+    pub as_sent: Option<Request>,
     /// What the host knows that a request does too, such as writing where a link leads.
     pub also: Vec<Request>,
 }
@@ -40,6 +42,7 @@ impl Context {
             labels: Vec::new(),
             after: None,
             directory: None,
+            as_sent: None,
             also: Vec::new(),
         }
     }

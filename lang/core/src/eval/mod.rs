@@ -35,7 +35,7 @@ pub use self::testing::run_tests;
 use crate::policy::{Approver, Denial, Effect, LimitId, Policy, RuleId, Scope, ToolId};
 use crate::request::Request;
 pub use crate::table::{self, EvalError};
-pub use working_directory::with_absolute_paths;
+pub use working_directory::PathFields;
 
 #[derive(Clone, Debug)]
 pub struct Answer {
