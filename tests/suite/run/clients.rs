@@ -23,7 +23,7 @@ fn a_connect_grant_is_a_tunnel_and_there_is_no_other_way_out() {
         web.refuses("http://a.test:RAW/", "nothing grants");
         // A granted name that leads inside, and the address of a granted name.
         web.refuses("http://impostor.test:HTTP/", "at \"127.0.0.1\"");
-        web.refuses("http://127.0.0.1:HTTP/", "nothing grants");
+        web.refuses("--noproxy '' http://127.0.0.1:HTTP/", "nothing grants");
         web.curl("--noproxy '*' http://127.0.0.1:HTTP/").expect_code(7);
         web.curl("--noproxy '*' http://a.test:HTTP/").expect_code(6).says("tried the network directly");
         let decisions: Vec<_> = web

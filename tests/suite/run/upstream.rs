@@ -112,7 +112,7 @@ fn the_proxys_credentials_stay_outside_and_its_failures_are_told() {
     company.0.fixture.scratch.write("files/page", format!("Basic bWU6{ENCODED}= is wrong"));
     let copies = [("npm_config_proxy", PROXY), ("COPY", PASSWORD), ("OTHER", "kept")];
     let seen = company.sh(&copies, &format!("env; {CURL} -v https://a.test/ http://a.test/files/page"));
-    has_no_password(seen.success().says("OTHER=kept").says("*= is wrong"));
+    has_no_password(seen.success().says("OTHER=kept").says("Basic ****"));
 
     for (proxy, cause) in [
         ("127.0.0.1:3128", "names answered 407"),
