@@ -56,7 +56,14 @@ fn protected() -> Protected {
 }
 
 fn answer_hooks(agent: Agent, monitor: SharedMonitor, inputs: &str) {
-    let hook = Hook { agent, monitor, protected: protected(), approvals: "/absent".into(), deadline: Instant::now() };
+    let hook = Hook {
+        agent,
+        monitor,
+        protected: protected(),
+        approvals: None,
+        believes_prompts: true,
+        deadline: Instant::now(),
+    };
     // A search of files would walk whatever directory the fuzzer names.
     let inputs = inputs.lines().filter(|input| !input.contains("Grep"));
     for input in inputs.flat_map(Input::parse) {

@@ -3,6 +3,7 @@
 //!
 //! This crate is a part of the `polc` program and has no stable API of its own.
 
+pub mod agent;
 pub mod approvals;
 pub mod audit;
 #[cfg(any(fuzzing, test))]

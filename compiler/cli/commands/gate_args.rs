@@ -22,7 +22,7 @@ pub struct GateArgs {
     pub hosts: Option<PathBuf>,
     /// Deny a request that has waited this long for approval
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = seconds)]
-    wait: u64,
+    pub wait: u64,
 }
 
 impl GateArgs {

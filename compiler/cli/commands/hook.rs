@@ -6,6 +6,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use polc_runtime::agent::OuterRun;
 use polc_runtime::hook::{self, Agent, Hook};
 use polc_runtime::monitor::SharedMonitor;
 use polc_runtime::system::cannot;
@@ -33,6 +34,8 @@ enum HookError {
     WorkerFailed,
     #[error("the call is blocked, since there was no answer within {seconds}s")]
     Timeout { seconds: u64 },
+    #[error("the call is blocked, since this hook is for an agent under `polc run`")]
+    NoRun,
     #[error("the hook's input is not UTF-8 text")]
     NotUtf8,
     #[error("{}", disk::reason(.0))]
@@ -62,6 +65,10 @@ pub struct AnswerHook {
     #[arg(long, hide = true)]
     worker: bool,
 
+    /// Pass the input to the `polc run` that has installed this hook
+    #[arg(long, hide = true)]
+    in_run: bool,
+
     #[command(flatten)]
     state: StateOptions,
 
@@ -74,10 +81,14 @@ pub struct AnswerHook {
 
 impl AnswerHook {
     pub fn run(self) -> Result<u8> {
-        let output = match (self.print_settings, self.worker) {
-            (true, _) => self.settings()?,
-            (_, true) => self.answer()?,
-            _ => self.supervise()?,
+        let output = match OuterRun::find() {
+            _ if self.print_settings => self.settings()?,
+            Some(run) if self.in_run => run.hook(std::io::stdin(), Duration::from_secs(self.timeout))?,
+            None if self.in_run => return Err(HookError::NoRun.into()),
+            // The user's own settings have this hook, and the run's hook decides in its place.
+            Some(run) => run.expect_policy(&self.policy).map(|()| String::new())?,
+            None if self.worker => self.answer()?,
+            None => self.supervise()?,
         };
         if report::result(&output)? { Ok(SUCCESS) } else { Err(HookError::ClosedStdout.into()) }
     }
@@ -141,8 +152,8 @@ impl AnswerHook {
         monitor.is_short_lived = true;
         monitor.redact_command_credentials(&input.session_id)?;
         monitor.hosts.add_starter();
-        let approvals = state.approvals_or_default()?;
-        Ok(Hook { agent: self.agent, monitor: SharedMonitor::new(monitor), protected, approvals, deadline }
+        let (monitor, approvals) = (SharedMonitor::new(monitor), Some(state.approvals_or_default()?));
+        Ok(Hook { agent: self.agent, monitor, protected, approvals, believes_prompts: true, deadline }
             .answer(&input)?)
     }
 
@@ -185,6 +196,16 @@ impl AnswerHook {
             command.push("--no-sync".to_owned());
         }
         report::error(&format!("merge this into {}", disk::quoted(&hook::settings_files(self.agent, anchors)[0])));
+        report::error(match self.agent {
+            Agent::ClaudeCode => "start Claude Code again, and trust the project if it asks",
+            Agent::Codex => {
+                "start Codex again, trust the project, and trust the three hooks in /hooks; until then it skips them"
+            }
+        });
+        report::error(&format!(
+            "to confirm, send the prompt `{}`: the hook answers it if it is in force",
+            hook::CONFIRMATION
+        ));
         Ok(hook::settings(self.agent, &command, self.timeout))
     }
 }

@@ -16,6 +16,8 @@ mod help;
 mod hook;
 mod import;
 mod init;
+#[cfg(target_os = "linux")]
+mod installation;
 mod learn;
 mod lsp;
 mod mcp;

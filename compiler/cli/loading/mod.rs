@@ -143,6 +143,19 @@ pub fn load_edited(path: &str, args: &LoadArgs, real_path: &Path, text: &str) ->
     resolve(&mut Edited { real_path, text }, path, bytes, args, &args.set.iter().cloned().collect())
 }
 
+/// A policy with more statements at the end of its root, which no check warns of.
+#[cfg(target_os = "linux")]
+pub fn extend(loaded: &polc_runtime::monitor::RuntimePolicy, statements: &[String]) -> Result<LoadedPolicy, LoadError> {
+    use polc_targets::job::{Job, Options};
+
+    let (policy, sources, options) = (loaded.policy(), &loaded.sources, &Options::default());
+    let job = Job { policy, sources, scope: loaded.scope, options, root: None, image: None };
+    let mut bundle = polc_targets::monitor::bundle_of(&job, statements);
+    let root = bundle.location(0).map_err(|error| cannot_parse(loaded.name(), error))?;
+    let root = Location { name: loaded.name().to_owned(), ..root };
+    Ok(polc_core::resolve(&mut bundle, &root, &BTreeMap::new())?.into())
+}
+
 /// The format that a file's path and text tell.
 pub fn detect(path: &str, text: &str) -> Format {
     polc_formats::detect(

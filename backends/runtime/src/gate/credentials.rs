@@ -10,6 +10,7 @@ use polc_core::policy::{Credential, Scope, SecretSource};
 use polc_syntax::text::quote;
 use tokio::sync::Mutex;
 
+use super::login::{self, LoginError};
 use super::masker::{Masker, SecretTooLong};
 use super::renewal::RenewalError;
 use crate::monitor::RuntimePolicy;
@@ -24,6 +25,8 @@ pub(crate) enum SecretError {
     Anchor(#[from] PatternError),
     #[error(transparent)]
     File(#[from] SmallFileError),
+    #[error(transparent)]
+    Login(#[from] LoginError),
     #[error("cannot start sh: {0}")]
     Shell(io::Error),
     #[error("its command failed, or printed no text ({0})")]
@@ -65,7 +68,13 @@ pub(crate) fn read_secret(
     let (source, name) = &credential.source;
     let text = match source {
         SecretSource::Env => std::env::var(name).map_err(|_| SecretError::UnsetVariable(name.clone()))?,
-        SecretSource::File => small_file(&loaded.policy().anchors.resolve(name)?)?,
+        SecretSource::File => {
+            let path = loaded.policy().anchors.resolve(name)?;
+            match login::secret(Path::new(&path)) {
+                Some(secret) => secret?,
+                None => small_file(&path)?,
+            }
+        }
         SecretSource::Command => {
             // The command's stderr could hold the secret.
             let mut command = Command::new("sh");

@@ -41,6 +41,7 @@ enum ResponseError {
 impl HttpConnection {
     pub(crate) async fn forward(&self, http: Http, mut request: hyper::Request<Incoming>) -> Result<Response, Failure> {
         let (gate, is_websocket) = (&self.gate, http.method == WEBSOCKET);
+        gate.await_hook(&http).await?;
         let upgrade = is_websocket.then(|| hyper::upgrade::on(&mut request));
         let (head, body) = request.into_parts();
         let (mut headers, mut query, length) = (head.headers, http.query.clone(), body.size_hint().exact());

@@ -1,6 +1,7 @@
 //! The egress gate: an HTTP and SOCKS5 proxy that asks the monitor about every connection and request.
 
 mod admission;
+mod agent_service;
 mod authority;
 mod bodies;
 mod byte_budget;
@@ -20,6 +21,7 @@ mod http;
 mod injection;
 mod limiter;
 mod limits;
+mod login;
 mod masker;
 mod method_field;
 mod peers;
@@ -30,6 +32,7 @@ mod refusals;
 mod relay;
 mod renewal;
 mod server;
+mod service;
 mod shared_paths;
 mod sniffer;
 mod socks;
@@ -47,5 +50,6 @@ pub use self::masker::SecretTooLong;
 pub use self::peers::{Users, UsersError};
 pub use self::proxies::UpstreamProxies;
 pub use self::server::Listener;
+pub(crate) use self::service::{AgentService, GREETING};
 pub use self::shared_paths::reads_paths_in;
 pub use self::state::{Gate, GateError, Options};

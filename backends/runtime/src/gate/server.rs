@@ -12,6 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::limiter::ConnectionLimiter;
 use super::limits::HANDSHAKE_TIMEOUT;
+use super::service::GREETING;
 use super::state::{Client, Gate, GateError};
 use super::{http, programs, relay, socks};
 use crate::system;
@@ -103,6 +104,9 @@ impl Gate {
             return self.pass(&client, stream, Vec::new(), route).await;
         }
         let first = tokio::time::timeout(HANDSHAKE_TIMEOUT, relay::first_bytes(&mut stream.split().0)).await??;
+        if first == [GREETING] && self.service.get().is_some() {
+            return self.hand_over(stream).await;
+        }
         let is_socks = first.first() == Some(&socks::VERSION);
         let mut stream = relay::rewind(stream, first);
         let opened = if is_socks {

@@ -17,6 +17,7 @@ use super::limiter::Permit;
 use super::masker::SecretTooLong;
 use super::peers::Users;
 use super::proxies::UpstreamProxies;
+use super::service::AgentService;
 use crate::audit::Summary;
 use crate::monitor::{Event, MonitorError, RuntimePolicy, SharedMonitor, Transaction};
 use crate::system::{self, RandomError, ThreadError};
@@ -74,6 +75,8 @@ pub struct Gate {
     pub(super) failures: Mutex<Summary>,
     /// Set once the labels of the granted files are in history.
     pub(super) begun: OnceLock<Result<(), Arc<MonitorError>>>,
+    /// Set if the client is an agent whose hook polc answers.
+    pub(super) service: OnceLock<Arc<dyn AgentService>>,
     /// The prefix of the gate's event ids, and the counter that follows it.
     pub(super) ids: (String, AtomicU64),
 }
@@ -110,6 +113,7 @@ impl Gate {
             refusals: Mutex::default(),
             failures: Mutex::default(),
             begun: OnceLock::new(),
+            service: OnceLock::new(),
             ids: (format!("gate-{}", &system::token()?[..8]), AtomicU64::new(0)),
             monitor,
             loaded,

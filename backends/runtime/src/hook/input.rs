@@ -14,11 +14,19 @@ use crate::system::sha256;
 const MAX_INPUT_BYTES: usize = 16 * limits::EVENT_BYTES;
 
 /// The input, and the note that must be cancelled once its event is recorded.
-pub fn receive(mut input: impl Read, state: &Path) -> (Result<Vec<u8>, HookError>, Option<LossNote>) {
+pub fn receive(input: impl Read, state: &Path) -> (Result<Vec<u8>, HookError>, Option<LossNote>) {
+    read(input, |event| LossNote::new(&StateDirectory::new(state), &event.text("session_id")?, &loss_of(event)?))
+}
+
+/// The input, and what `note` makes of its event as soon as that is there.
+pub(crate) fn read<T>(
+    mut input: impl Read,
+    note: impl Fn(&ScannedObject) -> Option<T>,
+) -> (Result<Vec<u8>, HookError>, Option<T>) {
     let (mut bytes, mut scanner, mut piece) = (Vec::new(), LenientScanner::default(), vec![0; 64 << 10]);
     // The host may never close the input, so the note does not wait for that.
     let is_whole = |scanner: &LenientScanner| scanner.objects().first().is_some_and(|object| object.is_complete);
-    let note_for = |scanner: &LenientScanner| note(scanner.objects().first()?, state);
+    let note_for = |scanner: &LenientScanner| note(scanner.objects().first()?);
     let mut noted = None;
     let result = loop {
         let length = match input.read(&mut piece) {
@@ -41,12 +49,12 @@ pub fn receive(mut input: impl Read, state: &Path) -> (Result<Vec<u8>, HookError
     (result, noted.unwrap_or_else(|| note_for(&scanner)))
 }
 
-fn note(input: &ScannedObject, state: &Path) -> Option<LossNote> {
+/// What history would lack without this event.
+pub(crate) fn loss_of(input: &ScannedObject) -> Option<Loss> {
     let (subject, name) = match &*input.text("hook_event_name")? {
         "PostToolUse" | "PostToolUseFailure" => (Subject::Call, input.text("tool_use_id")),
         "UserPromptSubmit" => (Subject::User, input.text("prompt")),
         _ => return None,
     };
-    let loss = Loss { subject, key: name.map(sha256), has_labels: false };
-    LossNote::new(&StateDirectory::new(state), &input.text("session_id")?, &loss)
+    Some(Loss { subject, key: name.map(sha256), has_labels: false })
 }

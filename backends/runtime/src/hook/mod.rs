@@ -22,12 +22,17 @@ use self::error::UnsafeCall;
 pub use self::input::receive;
 use self::patch::text_argument;
 pub use self::settings::{settings, settings_files};
+#[cfg(target_os = "linux")]
+pub(crate) use self::{input::loss_of, input::read, settings::configuration};
 use crate::approvals::POLL_INTERVAL;
 use crate::monitor::{ApprovalServer, Event, Reply, RuntimePolicy, SharedMonitor, Transaction, raw};
 use crate::paths::Protected;
 
 /// Claude Code truncates a hook's output at 10,000 characters.
 const MAX_REASON_LENGTH: usize = 4_000;
+
+/// The prompt that the hook answers itself, to show that it is in force.
+pub const CONFIRMATION: &str = "polc?";
 
 polc_syntax::words! {
     pub enum Agent { ClaudeCode = "claude-code", Codex = "codex" }
@@ -36,7 +41,7 @@ polc_syntax::words! {
 /// The hook's input. The hosts add keys with each release, so unknown keys are ignored.
 #[derive(Deserialize)]
 pub struct Input {
-    hook_event_name: String,
+    pub(crate) hook_event_name: String,
     pub session_id: String,
     pub cwd: String,
     permission_mode: Option<String>,
@@ -54,7 +59,10 @@ pub struct Hook {
     pub agent: Agent,
     pub monitor: SharedMonitor,
     pub protected: Protected,
-    pub approvals: PathBuf,
+    /// Where to hear `polc approve` while a call waits, unless the monitor is heard already.
+    pub approvals: Option<PathBuf>,
+    /// Whether the agent's own prompt can approve a call.
+    pub believes_prompts: bool,
     /// When a call that still waits for approval is denied.
     pub deadline: Instant,
 }
@@ -86,6 +94,10 @@ impl Hook {
             "PreToolUse" => self.before(input),
             "PostToolUse" => self.after(input, input.tool_response.as_deref(), self.has_failed(input)),
             "PostToolUseFailure" => self.after(input, input.error.as_deref(), Some(true)),
+            "UserPromptSubmit" if input.prompt.as_deref().is_some_and(|prompt| prompt.trim() == CONFIRMATION) => {
+                let reason = format!("polc's hook is in force, with {}", text::quote(self.monitor.loaded()?.name()));
+                Ok(Some(json!({"decision": "block", "reason": reason})))
+            }
             "UserPromptSubmit" => {
                 let message = input.own(Event::message("user", input.prompt.clone().unwrap_or_default()));
                 // No hook reports a declined prompt. But an open prompt would have kept the user from typing, so all
@@ -149,7 +161,8 @@ impl Hook {
         let (session, loaded) = (&input.session_id, self.monitor.loaded()?);
         let (event, objection) = self.call(input, &loaded)?;
         // Codex takes `ask` for a failure of the hook, and in other modes Claude Code may not ask anyone.
-        let prompts = self.agent == Agent::ClaudeCode
+        let prompts = self.believes_prompts
+            && self.agent == Agent::ClaudeCode
             && matches!(input.permission_mode.as_deref(), Some("default" | "acceptEdits" | "plan"));
         let (mut reply, pending_request) = self.transaction(session, |transaction| {
             let objection = if prompts && objection.is_none() { transaction.conflict(&event)? } else { objection };
@@ -177,7 +190,7 @@ impl Hook {
     }
 
     fn await_approval(&self, session: &str, ticket: &str) -> Result<Reply, HookError> {
-        let _server = ApprovalServer::open(&self.approvals, &self.monitor)?;
+        let _server = self.approvals.as_deref().map(|it| ApprovalServer::open(it, &self.monitor)).transpose()?;
         loop {
             std::thread::sleep(POLL_INTERVAL);
             let is_out_of_time = Instant::now() > self.deadline;

@@ -9,17 +9,24 @@ use serde_json::json;
 
 use super::Agent;
 
+/// The directory of an agent's configuration, in the home and in a project, and the variable that moves the former.
+pub(crate) fn configuration(agent: Agent) -> (&'static str, &'static str) {
+    match agent {
+        Agent::ClaudeCode => (".claude", "CLAUDE_CONFIG_DIR"),
+        Agent::Codex => (".codex", "CODEX_HOME"),
+    }
+}
+
 /// The files in which the hook could be switched off. The hook is installed in the first.
 pub fn settings_files(agent: Agent, Anchors { workspace, home }: &Anchors) -> Vec<PathBuf> {
-    let (names, moved) = match agent {
-        Agent::ClaudeCode => ([".claude/settings.json", ".claude/settings.local.json"], "CLAUDE_CONFIG_DIR"),
-        Agent::Codex => ([".codex/hooks.json", ".codex/config.toml"], "CODEX_HOME"),
+    let names = match agent {
+        Agent::ClaudeCode => ["settings.json", "settings.local.json"],
+        Agent::Codex => ["hooks.json", "config.toml"],
     };
-    let usual = [workspace, home].into_iter().flat_map(|directory| names.map(|name| Path::new(directory).join(name)));
-    let elsewhere = std::env::var_os(moved).into_iter().flat_map(|directory| {
-        names.map(|name| Path::new(&directory).join(Path::new(name).file_name().unwrap_or_default()))
-    });
-    usual.chain(elsewhere).collect()
+    let (usual, moved) = configuration(agent);
+    let usual = [workspace, home].map(|directory| Path::new(directory).join(usual));
+    let directories = usual.into_iter().chain(std::env::var_os(moved).map(PathBuf::from));
+    directories.flat_map(|directory| names.map(|name| directory.join(name))).collect()
 }
 
 pub fn settings(agent: Agent, command: &[String], timeout_seconds: u64) -> String {

@@ -20,6 +20,7 @@ mod server;
 mod tools;
 mod unmatched;
 
+use std::io::{Read, Write};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -40,16 +41,16 @@ const TICK: Duration = Duration::from_millis(250);
 /// How long the output of a server that has ended is still read. A child of the server may keep the pipe open.
 const DRAIN: Duration = Duration::from_secs(2);
 
-/// Serves this process's stdin and stdout until either side ends. Returns the server's exit code if the server ended
+/// Serves a client's two streams until either side ends. Returns the server's exit code if the server ended
 /// first.
 pub fn run(
     monitor: SharedMonitor,
+    (from_client, to_client): (impl Read + Send + 'static, impl Write + Send + 'static),
     Server { input, output, errors, mut process }: Server,
     options: Options,
 ) -> Result<Option<i32>, McpError> {
     let loaded = monitor.loaded()?;
-    let (client, server) =
-        (Peer::new(std::io::stdout(), Some(options.secrets.credentials_only())), Peer::new(input, None));
+    let (client, server) = (Peer::new(to_client, Some(options.secrets.credentials_only())), Peer::new(input, None));
     let proxy = Arc::new(Proxy { monitor, loaded, options, client, server, state: Mutex::default() });
     let ((queue, queued), (ends, ended)) = (mpsc::channel(), mpsc::channel());
     let start = |work: Box<dyn FnOnce(Arc<Proxy>) + Send>| {
@@ -58,7 +59,7 @@ pub fn run(
     };
 
     start(Box::new(move |proxy| {
-        let mut lines = Lines::new(std::io::stdin());
+        let mut lines = Lines::new(from_client);
         while let Some(line) = lines.next_line() {
             proxy.handle_client_line(line, &queue);
         }

@@ -61,7 +61,23 @@ impl Process for Child {
     }
 }
 
+/// A process that another polc has started, and ends. Only its streams show that it has ended.
+struct Remote;
+
+impl Process for Remote {
+    fn wait_until(&mut self, _: Instant) -> Option<Option<i32>> {
+        None
+    }
+
+    fn signal(&self, _: Signal) {}
+}
+
 impl Server {
+    /// A server in an agent's sandbox.
+    pub fn remote(input: impl Write + Send + 'static, output: impl Read + Send + 'static) -> Self {
+        Self { input: Box::new(input), output: Box::new(output), errors: None, process: Box::new(Remote) }
+    }
+
     /// Starts a server with all the rights of this process, but without the variables that hold a policy's credentials.
     pub fn unconfined(command: &[String], secrets: Option<&Secrets>) -> Result<Self, McpError> {
         let (program, arguments) = command.split_first().ok_or(McpError::NoCommand)?;

@@ -226,6 +226,11 @@ impl Monitor {
         self.deny_with_error(line.objects().first().and_then(|object| object.text("id")), None, error)
     }
 
+    /// Has the session's next transaction record that an event was lost.
+    pub(crate) fn postpone(&mut self, session: &str, loss: Loss) {
+        loss::postpone(&self.store, &mut self.unsaved, session, loss);
+    }
+
     /// The sessions that a broken line may be for. If its `session` is misspelt or cut off, the call that it answers
     /// may tell.
     fn sessions_meant(&self, line: &ScannedObject) -> Vec<String> {

@@ -17,6 +17,7 @@ use super::walk::Walk;
 use super::{Listings, as_stored, real};
 use crate::monitor::{Body, Event, FurtherRequest, RuntimePolicy};
 
+#[derive(Clone)]
 pub struct Protected {
     /// What no tool may change, whatever the policy says.
     own: Vec<PathBuf>,

@@ -46,7 +46,7 @@ use self::environment::Network;
 pub use self::error::{SandboxError, SandboxWarning};
 use self::host::Host;
 pub use self::host::is_writable;
-use self::launch_spec::{LaunchSpec, RuntimeFiles, own_account};
+use self::launch_spec::{LaunchSpec, RuntimeFiles, Variables, own_account};
 pub use self::launch_spec::{RunReport, Termination};
 pub use self::parent::{Init, Running};
 use self::refusals::{Log, Refusals};
@@ -83,6 +83,8 @@ pub struct Sandbox<'a> {
     plan: Plan,
     cgroups: Cgroups,
     explains: bool,
+    /// Variables and runtime files for the command, beyond those that follow from the policy.
+    provided: (Variables, RuntimeFiles),
 }
 
 fn guarded(
@@ -154,7 +156,17 @@ impl<'a> Sandbox<'a> {
         let machine = Machine { mode, abi, account: own_account(), cgroups: cgroups.held.clone(), guarded };
         let options = Options { gate, ..options(loaded, settings.scope, arch) };
         let plan = launcher::plan(&job(loaded, settings.scope, &options), &machine)?;
-        Ok(Self { loaded, scope: settings.scope, options, abi, threads, plan, cgroups, explains: false })
+        Ok(Self {
+            loaded,
+            scope: settings.scope,
+            options,
+            abi,
+            threads,
+            plan,
+            cgroups,
+            explains: false,
+            provided: Default::default(),
+        })
     }
 
     fn job(&self) -> Job<'_> {
@@ -214,6 +226,17 @@ impl<'a> Sandbox<'a> {
         Ok(publish::start(ports, &self.job(), &self.listeners(), &init.reports)?)
     }
 
+    /// Where the gate is, inside the sandbox.
+    pub fn gate_address(&self) -> SocketAddr {
+        self.listeners()[0]
+    }
+
+    /// Gives a command in namespaces these variables, whatever the policy grants, and a runtime file.
+    pub fn provide(&mut self, variables: Vec<(String, OsString)>, name: &str, content: Vec<u8>) {
+        self.provided.0.extend(variables);
+        self.provided.1.insert(name.to_owned(), content);
+    }
+
     /// Starts the command in namespaces. With a stage, the host's files are left as they are.
     pub fn start(
         mut self,
@@ -226,10 +249,16 @@ impl<'a> Sandbox<'a> {
         let overlays =
             stage.map(|stage| stage.lay_over(&self.plan.files, &self.job())).transpose()?.unwrap_or_default();
         let directory = launch_spec::runtime_directory(&self.plan.files);
-        let (variables, runtime_files) =
+        let (mut variables, mut runtime_files) =
             environment::build(self.loaded, self.scope, &self.plan, &Network::Gate(&gate, listeners[0]), || {
                 Some(&directory)
             });
+        runtime_files.append(&mut self.provided.1);
+        for (name, value) in std::mem::take(&mut self.provided.0) {
+            let start = name + "=";
+            variables.retain(|assignment| !assignment.as_encoded_bytes().starts_with(start.as_bytes()));
+            variables.push([OsString::from(start), value].into_iter().collect());
+        }
         self.grant_runtime_files(&directory, &runtime_files);
         self.cgroups.enter(init.pid)?;
         let spec = LaunchSpec { listeners, overlays, runtime_files, ..self.build_spec(command, &variables)? };

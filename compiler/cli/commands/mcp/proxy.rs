@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use polc_core::policy::Scope;
+use polc_runtime::agent::{McpSettings, OuterRun};
 use polc_runtime::gate;
 use polc_runtime::mcp::{self, Options, Pins, Secrets, Server};
 use polc_runtime::monitor::ApprovalServer;
@@ -64,6 +65,9 @@ impl Mcp {
     }
 
     pub fn run(self) -> Result<u8> {
+        if let Some(run) = OuterRun::find() {
+            return self.in_run(&run);
+        }
         let state = self.state.clone().with_default_directory()?;
         let loaded = self.load()?.compile(&self.scope.names())?;
         let scope = (!self.unconfined).then(|| self.scope_of_server(&loaded));
@@ -84,11 +88,27 @@ impl Mcp {
         let (prefix, elicits) = (self.prefix.clone(), !self.no_elicitation);
         let options = Options { sandbox: scope, session, prefix, pins, secrets, elicits, approval_timeout, protected };
         let _approvals = ApprovalServer::open(&state.approvals_or_default()?, &monitor)?;
-        match mcp::run(monitor, server, options)? {
+        match mcp::run(monitor, (std::io::stdin(), std::io::stdout()), server, options)? {
             None | Some(0) => Ok(SUCCESS),
             // From 125 on, the code means a signal or a failure to start, which a grant would not mend.
             Some(code) if self.unconfined || code >= 125 => Err(McpError::ServerEnded { code }.into()),
             Some(code) => Err(McpError::ConfinedServerEnded { code }.into()),
+        }
+    }
+
+    /// In an agent's sandbox, which confines the server too, the `polc run` outside is the proxy.
+    fn in_run(&self, run: &OuterRun) -> Result<u8> {
+        run.expect_policy(&self.policy)?;
+        let pins = self.pins.as_deref().map(|path| crate::disk::parse(path, Pins::parse)).transpose()?;
+        let settings = McpSettings {
+            prefix: self.prefix.clone(),
+            pins: pins.as_ref().map(Pins::text),
+            withholds_shapes: self.withhold_secrets,
+            elicits: !self.no_elicitation,
+        };
+        match run.mcp(&self.server, settings)? {
+            None | Some(0) => Ok(SUCCESS),
+            Some(code) => Err(McpError::ServerEnded { code }.into()),
         }
     }
 

@@ -2,6 +2,8 @@
 
 #[cfg(target_os = "linux")]
 mod advice;
+#[cfg(target_os = "linux")]
+mod agent;
 mod arguments;
 #[cfg(target_os = "linux")]
 mod artifacts;

@@ -23,13 +23,14 @@ impl Run {
         let init = Init::in_namespaces(None)?;
         let loaded = loading::load_for_sandbox(&self.policy, &self.input)?.compile(&self.scope.names())?;
         let state = self.create_state()?;
-        let can_ask = gate::can_ask(loaded.policy(), loaded.scope);
-        let loaded = enforcement::check(loaded)?;
+        let (loaded, agent) = self.with_agent(enforcement::check(loaded)?)?;
+        let can_ask = agent.is_some() || gate::can_ask(loaded.policy(), loaded.scope);
         let monitor = SharedMonitor::new(state.monitor_for_gate(loaded, self.gate.session.is_some(), can_ask)?);
         let loaded = monitor.loaded()?;
         let mut stage = self.stage.as_deref().filter(|_| !self.dry_run).map(Stage::create).transpose()?;
 
-        let read_only = self.gate.hosts.iter().cloned().collect();
+        let read_only =
+            self.gate.hosts.iter().chain(agent.iter().flat_map(|it| &it.setup.read_only)).cloned().collect();
         let hidden = stage.iter().map(|stage| stage.directory.clone()).collect();
         let sandbox_options = SandboxOptions { scope: loaded.scope, abi: self.abi, read_only, hidden };
         let mut sandbox = sandbox::plan(&loaded, sandbox_options, &state, &init)?;
@@ -59,7 +60,12 @@ impl Run {
             gate.begin()?;
         }
 
-        let run = sandbox.start(init, &self.command, gate.clone(), stage.as_mut())?.wait();
+        let service =
+            agent.as_ref().map(|it| it.serve(&self.policy, &mut sandbox, &gate, &monitor, &state)).transpose()?;
+        let command = agent.as_ref().map_or(&self.command, |agent| &agent.setup.command);
+        let running = sandbox.start(init, command, gate.clone(), stage.as_mut())?;
+        service.iter().try_for_each(|service| service.watch(&running))?;
+        let run = running.wait();
         let code = self.report_exit(&run, |kind, details| Ok(gate.audit(kind, details)?));
         self.note_each_line(gate.summary().as_deref());
         if run.bypassed_gate {
@@ -76,6 +82,7 @@ impl Run {
             }
         }
         drop(approvals);
+        service.iter().try_for_each(|service| service.outcome())?;
         run.termination.reraise_signal();
         code
     }

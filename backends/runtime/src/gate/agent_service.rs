@@ -1,0 +1,69 @@
+//! What the gate does for an agent under `polc run`. Its port also leads to polc itself, which answers the agent's hook,
+//! and no request reaches the model before that hook has fired.
+
+use std::io;
+use std::net::TcpStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hyper::StatusCode;
+use polc_core::request::Http;
+use tokio::io::AsyncWriteExt;
+
+use super::headers::WEBSOCKET;
+use super::refusals::Failure;
+use super::service::{AgentService, GREETING};
+use super::state::{Gate, Options};
+use crate::system;
+
+/// How many clients of the service there may be. Each has a thread.
+const MAX_CLIENTS: usize = 128;
+/// Claude Code asks the model for its quota while the first hook is still starting.
+const HOOK_TIMEOUT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const MODEL_PATHS: [&str; 2] = ["/v1/messages", "/responses"];
+
+impl Gate {
+    pub(crate) fn attach(&self, service: Arc<dyn AgentService>) {
+        _ = self.service.set(service);
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Whether what the gate allows depends on a condition.
+    pub(crate) fn has_conditions(&self) -> bool {
+        !self.conditional_rules.is_empty()
+    }
+
+    /// Hands over a client that has sent the greeting.
+    pub(super) async fn hand_over(&self, mut stream: tokio::net::TcpStream) -> io::Result<()> {
+        let Some(service) = self.service.get().filter(|it| Arc::strong_count(it) <= MAX_CLIENTS).cloned() else {
+            return Ok(());
+        };
+        stream.write_all(&[GREETING]).await?;
+        let stream: TcpStream = stream.into_std()?;
+        stream.set_nonblocking(false)?;
+        system::spawn(move || service.serve(stream)).map(drop)
+    }
+
+    /// Holds a request for the model until the agent's hook has fired, and stops the run if it does not.
+    pub(super) async fn await_hook(&self, http: &Http) -> Result<(), Failure> {
+        let is_for_model = http.method != "GET" && MODEL_PATHS.iter().any(|path| http.path.ends_with(path));
+        let Some(service) = self.service.get().filter(|_| is_for_model) else { return Ok(()) };
+        let (reason, deadline) = ("the agent's hook has not fired", Instant::now() + HOOK_TIMEOUT);
+        while !service.has_hook_fired() {
+            // Codex opens one before any hook is due. On this status it goes on with plain requests.
+            if http.method == WEBSOCKET {
+                return Err(Failure { status: StatusCode::UPGRADE_REQUIRED, reason: reason.to_owned() });
+            }
+            if Instant::now() > deadline {
+                service.stop();
+                return Err(self.refuse(StatusCode::FORBIDDEN, "a request for the model", reason));
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! The gate's view of the polc that serves a confined agent.
+
+use std::net::TcpStream;
+
+/// The first byte of a client that wants polc itself. No HTTP, SOCKS or TLS starts with it.
+pub(crate) const GREETING: u8 = 0;
+
+pub(crate) trait AgentService: Send + Sync {
+    /// Serves one client to its end.
+    fn serve(&self, stream: TcpStream);
+
+    fn has_hook_fired(&self) -> bool;
+
+    /// Ends the run, because the hook does not fire.
+    fn stop(&self);
+}
