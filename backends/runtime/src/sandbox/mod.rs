@@ -189,6 +189,14 @@ impl<'a> Sandbox<'a> {
             .collect()
     }
 
+    /// Lets a scratch directory keep its content in `store`. Both are real paths. One in which something must be made
+    /// or mounted stays as it is, since an earlier run may have left a link there.
+    pub fn keep_scratch(&mut self, path: &str, store: String) {
+        if let Some(scratch) = self.plan.files.scratches.get_mut(path).filter(|it| it.directories.is_empty()) {
+            scratch.store = Some(store);
+        }
+    }
+
     pub fn denies_syscalls_by_default(&self) -> bool {
         self.plan.denies_syscalls_by_default
     }

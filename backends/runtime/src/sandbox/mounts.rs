@@ -79,7 +79,14 @@ fn make_scratches(LaunchSpec { files, .. }: &LaunchSpec, has_runtime_files: bool
     let take = |path: &String| open_without_links(path).and_then(|source| copy(&source)).map_err(failed("open", path));
     let mut carried: BTreeMap<_, _> =
         files.carried.iter().map(|path| Ok((path, take(path)?))).collect::<Result<_, FileError>>()?;
+    let stores = files.scratches.iter().filter_map(|(path, scratch)| Some((path, scratch.store.as_ref()?)));
+    let stores: BTreeMap<_, _> =
+        stores.map(|(path, store)| Ok((path, take(store)?))).collect::<Result<_, FileError>>()?;
     for (path, scratch) in &files.scratches {
+        if let Some(store) = stores.get(path) {
+            open_without_links(path).and_then(|onto| attach(store, &onto)).map_err(failed("mount a cache on", path))?;
+            continue;
+        }
         let is_granted = files.landlock.keys().any(|rule| path::is_within(path, rule) || path::is_within(rule, path));
         if *path == files.shared_memory && !has_runtime_files && !is_granted && scratch.directories.is_empty() {
             continue;

@@ -17,6 +17,8 @@ pub struct Scratch {
     /// The paths that must exist for a rule or a mount, parents first. They include the carried paths, which may be
     /// files.
     pub directories: BTreeSet<String>,
+    /// The host's directory that keeps the content from run to run, if this is a cache.
+    pub store: Option<String>,
 }
 
 pub struct View<'a> {

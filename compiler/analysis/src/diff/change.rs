@@ -100,6 +100,8 @@ pub enum ChangeKind {
     Setting(LostSetting),
     /// The loose side names a privileged account, and the strict side names none.
     Privilege(Privilege),
+    /// The sandbox gains a cache at this path.
+    Cache(String),
     /// A credential of the loose side, with the patterns that it is sent to.
     Credential {
         name: String,
@@ -196,7 +198,7 @@ impl ChangeKind {
                 Category::Approval
             }
             Self::Limit { .. } => Category::Limit,
-            Self::Setting(_) | Self::Privilege(_) => Category::Sandbox,
+            Self::Setting(_) | Self::Privilege(_) | Self::Cache(_) => Category::Sandbox,
             Self::Credential { .. } => Category::Credential,
             Self::LostAssertion { .. } => Category::Assertion,
             Self::NewWaiver { .. } => Category::Waiver,

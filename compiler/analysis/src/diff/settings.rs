@@ -18,6 +18,14 @@ pub(crate) fn weakenings(pair: Pair) -> Vec<Weakening> {
             found.push(weakening.within(pair.loose.policy, entry.block));
         }
     }
+    for cache in &pair.loose.policy.caches {
+        let scope = same_block(pair.loose.policy, cache.block, pair.strict.policy);
+        if !pair.strict.policy.caches.iter().any(|other| other.path == cache.path && scope.includes(other.block)) {
+            let path = pair.loose.policy.anchors.abbreviate(&cache.path);
+            let weakening = Weakening::new(ChangeKind::Cache(path), 25).loose(&cache.origin);
+            found.push(weakening.within(pair.loose.policy, cache.block));
+        }
+    }
     found.extend(pair.loose.policy.credentials.iter().filter_map(|credential| wider_credential(pair, credential)));
     found
 }

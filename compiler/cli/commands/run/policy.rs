@@ -11,6 +11,7 @@ use polc_syntax::text::{self, quote};
 use serde_json::{Value, json};
 
 use super::arguments::Run;
+use super::caches;
 use crate::arguments::Output;
 use crate::commands::exit::SUCCESS;
 use crate::commands::sandbox;
@@ -21,7 +22,8 @@ use crate::{enforcement, loading, report};
 impl Run {
     pub(super) fn under_policy(&self) -> Result<u8> {
         let init = Init::in_namespaces(None)?;
-        let loaded = loading::load_for_sandbox(&self.policy, &self.input)?.compile(&self.scope.names())?;
+        let loaded =
+            caches::open(loading::load_for_sandbox(&self.policy, &self.input)?).compile(&self.scope.names())?;
         let state = self.create_state()?;
         let (loaded, agent) = self.with_agent(enforcement::check(loaded)?)?;
         let can_ask = agent.is_some() || gate::can_ask(loaded.policy(), loaded.scope);
@@ -41,6 +43,9 @@ impl Run {
             return self.report_coverage(&sandbox, &loaded);
         }
         self.check_gaps(&sandbox, &loaded)?;
+        if let Some(state) = state.directory.as_ref().filter(|_| stage.is_none()) {
+            caches::keep(&mut sandbox, &loaded, state)?;
+        }
         for warning in sandbox.warnings() {
             self.note(warning);
         }

@@ -100,6 +100,10 @@ pub fn summary(kind: &ChangeKind, baseline: Baseline) -> Summary {
             };
             ("the sandbox".to_owned(), [format!("runs {how}"), format!("no longer runs {how}")])
         }
+        ChangeKind::Cache(path) => {
+            let cache = format!("a cache of its own at {}", quote(path));
+            ("the sandbox".to_owned(), [format!("has {cache}"), format!("no longer has {cache}")])
+        }
         ChangeKind::Credential { name, patterns, change } => {
             (format!("the credential {}", quoted(name)), credential(&quoted(name), patterns, change))
         }

@@ -60,6 +60,7 @@ pub struct Policy {
     pub approvals: IdVec<ApprovalId, Approval>,
     pub credentials: Vec<Credential>,
     pub sandbox: Vec<SandboxSetting>,
+    pub caches: Vec<Cache>,
     pub assertions: Vec<Assertion>,
     pub tests: Vec<Test>,
     pub waivers: Vec<Waiver>,

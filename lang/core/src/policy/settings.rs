@@ -52,6 +52,14 @@ pub struct SandboxSetting {
     pub setting: Setting,
 }
 
+/// A `cache` setting. It is no [`Setting`], since it restricts nothing: a target that ignores it allows less.
+#[derive(Debug)]
+pub struct Cache {
+    pub origin: Origin,
+    pub block: Block,
+    pub path: String,
+}
+
 #[derive(Debug)]
 pub enum Setting {
     User(User),

@@ -116,6 +116,7 @@ fn resolve_file(
         approvals: resolver.approvals(),
         credentials: resolver.credentials(),
         sandbox: resolver.sandbox(),
+        caches: resolver.caches(),
         assertions: resolver.assertions(files, root, settings)?,
         tests: resolver.tests(),
         waivers: resolver.waivers(),

@@ -10,13 +10,20 @@ use polc_syntax::value::{Decimal, Number};
 use super::{Resolver, every};
 use crate::pattern::path::PathGlob;
 use crate::policy::{
-    Approval, ApprovalId, ApprovalLifetime, Block, Credential, IdVec, Injection, Interpretation, Resource,
+    Approval, ApprovalId, ApprovalLifetime, Block, Cache, Credential, IdVec, Injection, Interpretation, Resource,
     SandboxSetting, Setting, User, Verb,
 };
 
 pub const APPROVAL_KEYS: &[&str] = &["user", "group", "quorum", "timeout", "lasts"];
 pub const CREDENTIAL_KEYS: &[&str] = &["source", "header", "basic", "query", "placeholder", "for", "lifetime"];
-pub const SANDBOX_KEYS: &[&str] = &["user", "memory", "cpus", "processes", "files", "timeout", "scratch", "isolation"];
+pub const SANDBOX_KEYS: &[&str] =
+    &["user", "memory", "cpus", "processes", "files", "timeout", "scratch", "cache", "isolation"];
+
+const CACHE: &str = "cache";
+
+fn origin_of(setting: &ast::Setting, block: &Origin) -> Origin {
+    Origin { span: setting.span, text: setting_text(setting).into(), authorship: block.authorship }
+}
 
 fn as_text(item: &Item) -> Text {
     Text { value: item.text.clone(), span: item.span }
@@ -235,11 +242,10 @@ impl Resolver<'_> {
         let blocks = self.scoped(|resolver, block, origin, kind| {
             let StatementKind::Sandbox(settings) = kind else { return None };
             let entry = |syntax: &ast::Setting| {
-                let origin =
-                    Origin { span: syntax.span, text: setting_text(syntax).into(), authorship: origin.authorship };
+                let origin = origin_of(syntax, origin);
                 Some(SandboxSetting { origin, block, setting: resolver.sandbox_setting(syntax)? })
             };
-            Some(settings.iter().filter_map(entry).collect::<Vec<_>>())
+            Some(settings.iter().filter(|it| it.key.value != CACHE).filter_map(entry).collect::<Vec<_>>())
         });
         let settings: Vec<SandboxSetting> = blocks.into_iter().flatten().collect();
         let mut users: Vec<(&SandboxSetting, &User)> = Vec::new();
@@ -284,25 +290,38 @@ impl Resolver<'_> {
             }
             (_, Some(resource)) => Setting::Limit(resource, self.count(setting)?),
             ("isolation", _) => Setting::Isolation(self.word("isolation", &as_text(first))?),
-            ("scratch", _) => {
-                let globs = PathGlob::parse(&self.template(&first.text, first.span)?.glob(), &self.anchors);
-                let path = match &self.check(Code::InvalidPattern, first.span, globs)?[..] {
-                    [only] if only.is_literal() && only.base() != "/" => only.base().to_owned(),
-                    _ => {
-                        return self.error(
-                            Code::InvalidPattern,
-                            first.span,
-                            "`scratch` takes one directory below `/`, without wildcards",
-                        );
-                    }
-                };
-                Setting::Scratch {
-                    path,
-                    bytes: setting.values.get(1).map_or(Some(None), |size| self.bytes(setting, size).map(Some))?,
-                }
-            }
+            ("scratch", _) => Setting::Scratch {
+                path: self.directory(setting)?,
+                bytes: setting.values.get(1).map_or(Some(None), |size| self.bytes(setting, size).map(Some))?,
+            },
             _ => Setting::User(self.user(setting)?),
         })
+    }
+
+    pub(super) fn caches(&mut self) -> Vec<Cache> {
+        let blocks = self.scoped(|resolver, block, origin, kind| {
+            let StatementKind::Sandbox(settings) = kind else { return None };
+            let cache = |syntax: &ast::Setting| {
+                resolver.string(syntax)?;
+                Some(Cache { origin: origin_of(syntax, origin), block, path: resolver.directory(syntax)? })
+            };
+            Some(settings.iter().filter(|it| it.key.value == CACHE).filter_map(cache).collect::<Vec<_>>())
+        });
+        blocks.into_iter().flatten().collect()
+    }
+
+    /// The setting's first value, which names a directory.
+    fn directory(&mut self, setting: &ast::Setting) -> Option<String> {
+        let first = &setting.values[0];
+        let globs = PathGlob::parse(&self.template(&first.text, first.span)?.glob(), &self.anchors);
+        match &self.check(Code::InvalidPattern, first.span, globs)?[..] {
+            [only] if only.is_literal() && only.base() != "/" => Some(only.base().to_owned()),
+            _ => self.error(
+                Code::InvalidPattern,
+                first.span,
+                format!("`{}` takes one directory below `/`, without wildcards", setting.key.value),
+            ),
+        }
     }
 
     fn user(&mut self, setting: &ast::Setting) -> Option<User> {
