@@ -74,7 +74,7 @@ impl Baseline {
         Ok(Self { policy, protected, redactor, secrets })
     }
 
-    pub(super) fn anchors(&self) -> &Anchors {
+    pub fn anchors(&self) -> &Anchors {
         &self.policy.anchors
     }
 
@@ -89,8 +89,12 @@ impl Baseline {
         Ok(loaded.without_errors()?.into_scoped(&Default::default())?.policy)
     }
 
-    pub(super) fn allows(&self, request: &Request) -> bool {
+    pub fn allows(&self, request: &Request) -> bool {
         Session::new(&self.policy, Scope::default()).decide(request).effect == Effect::Allow
+    }
+
+    pub fn protects(&self, request: &Request) -> bool {
+        self.protection(request).is_some()
     }
 
     /// Why `std/protect` denies a request, if it does.
@@ -111,7 +115,7 @@ impl Baseline {
     }
 
     /// Whether a grant on a path would reach over the home, the devices, or something that is protected.
-    pub(super) fn is_too_wide(&self, verb: Verb, directory: &str) -> bool {
+    pub fn is_too_wide(&self, verb: Verb, directory: &str) -> bool {
         let verb = if verb == Verb::Exec { Verb::Read } else { verb };
         let is_reached = |protected: &Protected| {
             let is_expected = protected.is_relative && path::is_within(directory, &self.anchors().workspace);
@@ -130,7 +134,7 @@ impl Baseline {
     }
 
     /// The quoted pattern that matches this path, and none of its siblings.
-    pub(super) fn pattern(&self, path: &str) -> String {
+    pub fn pattern(&self, path: &str) -> String {
         quote(&escape_glob(&self.anchors().abbreviate(path)))
     }
 
@@ -141,7 +145,7 @@ impl Baseline {
         })
     }
 
-    pub(super) fn holds_secret(&self, text: &str) -> bool {
+    pub fn holds_secret(&self, text: &str) -> bool {
         self.redacted(text).contains(Redactor::MARK)
     }
 }

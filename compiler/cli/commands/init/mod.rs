@@ -1,7 +1,12 @@
 //! `polc init`: writes a first policy, from a template or from the tools of an MCP server.
 
+mod additions;
+mod package_managers;
+mod project;
+mod registries;
 mod settings;
 mod template;
+mod toolchains;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,6 +15,7 @@ use clap::Args;
 use polc_runtime::system;
 use polc_syntax::text::{self, quote};
 
+use self::additions::Additions;
 use self::settings::Settings;
 use self::template::Template;
 use super::exit::{FAILURE, SUCCESS};
@@ -79,7 +85,14 @@ impl Init {
                 None if has_policy => return Err(DiskError::PolicyExists(policy.into()).into()),
                 None => Template::asked()?,
             };
-            disk::create(policy, template.text())?;
+            let additions = match template {
+                Template::CodingAgent => Additions::here(),
+                _ => Additions::default(),
+            };
+            disk::create(policy, &format!("{}{}", template.text(), additions.text))?;
+            for note in &additions.notes {
+                report::error(note);
+            }
             report::result(&format!("wrote {DEFAULT_POLICY}: read it, make it yours, and run `polc check`\n"))?;
         }
         if self.import && found.is_empty() {

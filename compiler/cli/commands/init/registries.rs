@@ -1,0 +1,90 @@
+//! Finds the hosts that lock files and package managers' settings name.
+//!
+//! These files are JSON, YAML, TOML, INI, XML or lists of options, and in each a URL follows its key. So one reader
+//! serves for all. It keeps nothing of a URL but its scheme, host and port, since the rest may hold a token.
+
+use polc_core::pattern::address;
+use polc_core::pattern::host::LOCALHOST;
+use polc_core::request::Http;
+
+/// The lower-case words that a setting for a secret has in its name.
+const SECRET_KEYS: [&str; 5] = ["token", "password", "passphrase", "secret", "_auth"];
+
+pub struct Url<'t> {
+    /// The word before it, without leading dashes. In a list of URLs, that before the first.
+    pub key: &'t str,
+    /// What stands before a `+` in the scheme, as in `git+https`.
+    pub kind: &'t str,
+    pub has_user: bool,
+    /// A request for the root of its host, unless it is no HTTP URL or its host is not plain text.
+    pub request: Option<Http>,
+}
+
+/// The text without its lines of comment.
+pub fn uncommented(text: &str) -> String {
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
+    let text = lines.collect::<Vec<_>>().join("\n");
+    let mut parts = text.split("<!--");
+    parts.next().into_iter().chain(parts.map(|part| part.split_once("-->").map_or(part, |(_, rest)| rest))).collect()
+}
+
+pub fn urls(text: &str) -> Vec<Url<'_>> {
+    let ends_url = |c: char| c.is_whitespace() || "\"'<>".contains(c);
+    let pieces: Vec<&str> = text.split("://").collect();
+    let (mut urls, mut key) = (Vec::new(), "");
+    for (index, pair) in pieces.windows(2).enumerate() {
+        let head = pair[0].trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '+');
+        let (kind, scheme) = pair[0][head.len()..].rsplit_once('+').unwrap_or(("", &pair[0][head.len()..]));
+        let gap = if index == 0 { head } else { head.find(ends_url).map_or("", |end| &head[end..]) };
+        let mut words = gap.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
+        key = words.rfind(|word| word.contains(char::is_alphanumeric)).map_or(key, |word| word.trim_start_matches('-'));
+
+        let authority = pair[1].split(|c| ends_url(c) || c == '/').next().unwrap_or_default();
+        let (has_user, host) = authority.rsplit_once('@').map_or((false, authority), |(_, host)| (true, host));
+        let host = host.split([',', '|', '?', '#']).next().unwrap_or_default();
+        let is_plain = host.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c));
+        let is_http = is_plain && ["http", "https"].contains(&scheme);
+        let request = is_http.then(|| Http::parse("GET", &format!("{scheme}://{host}/")).ok()).flatten();
+        urls.push(Url { key, kind, has_user, request });
+    }
+    urls
+}
+
+/// Whether a file of settings, without its comments, may hold a secret.
+pub fn may_hold_secret(text: &str) -> bool {
+    let mut keys = text.lines().map(|line| line.split('=').next().unwrap_or_default().to_lowercase());
+    keys.any(|key| SECRET_KEYS.iter().any(|word| key.contains(word))) || urls(text).iter().any(|url| url.has_user)
+}
+
+/// Whether a request goes to this machine or its private network.
+pub fn is_internal(Http { destination, .. }: &Http) -> bool {
+    destination.name.as_deref() == Some(LOCALHOST) || !address::public().contains(destination.address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_url_is_read_with_its_key_and_without_its_secrets() {
+        for (text, expected) in [
+            (
+                r#"{"resolved":"https://a.example/x.tgz","url":"https://b.example"}"#,
+                "resolved a.example, url b.example",
+            ),
+            ("@scope:registry=https://me:p,w@a.example:8443/t/", "registry a.example"),
+            (
+                "extra-index-url =\n  https://a.example/x\n  http://b.example",
+                "extra-index-url a.example, extra-index-url b.example",
+            ),
+            ("-i https://a.example\n# -i https://b.example", "i a.example"),
+            ("GOPROXY=https://a.example,https://b.example|direct", "GOPROXY a.example, GOPROXY b.example"),
+            ("<!-- <url>https://a.example</url> --><url>https://b.example</url>", "url b.example"),
+            ("url = \"https://*.example\" url = \"https://${HOST}/\" url = \"ssh://a.example\" ://", ""),
+        ] {
+            let plain = uncommented(text);
+            let shown = |url: &Url| Some(format!("{} {}", url.key, url.request.as_ref()?.destination.host()));
+            assert_eq!(urls(&plain).iter().filter_map(shown).collect::<Vec<_>>().join(", "), expected, "{text}");
+        }
+    }
+}
