@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::Scratch;
+use crate::support::{Output, POLC, Scratch, require_system_programs, run};
 use crate::terminal::Terminal;
 
 const CLAUDE_SETTINGS: &str = r#"{"permissions": {"allow": ["Bash(npm test)"], "deny": ["Read(./secrets/**)"]}}"#;
@@ -32,12 +32,12 @@ fn each_kind_confines_a_command_as_it_is() {
         let scratch = Scratch::new();
         scratch.write(&format!("w/{writable}/.keep"), "");
         scratch.write("home/.ssh/key", "the key");
-        let program = scratch.install(crate::support::POLC, "polc");
+        let program = scratch.install(POLC, "polc");
         scratch.chown_to_unprivileged();
         let polc = |arguments: &[&str]| {
             let mut command = scratch.unprivileged(&program);
             command.current_dir(scratch.path("w")).env("HOME", scratch.path("home")).env_remove("XDG_STATE_HOME");
-            crate::support::run(command.args(arguments))
+            run(command.args(arguments))
         };
         polc(&["init", kind]).success();
         polc(&["run", "--", "touch", &format!("{writable}/made")]).success();
@@ -45,6 +45,163 @@ fn each_kind_confines_a_command_as_it_is() {
         assert_eq!(polc(&["run", "--", "cat", &scratch.path("home/.ssh/key")]).expect_code(1).stdout, "");
         polc(&["run", "--", "rm", "-f", "policy.pol"]).expect_code(1);
     }
+}
+
+/// Runs `polc init` in `w`, with the home `home` and these directories of the home on `PATH`. The policy must be clean.
+fn init_with(scratch: &Scratch, directories: &[&str], variables: &[(&str, &str)]) -> Output {
+    let path: Vec<String> = directories.iter().map(|it| scratch.path("home") + "/" + it).collect();
+    let mut command = scratch.command(POLC);
+    command.current_dir(scratch.path("w")).env_clear().env("HOME", scratch.path("home"));
+    let output = run(command.env("PATH", path.join(":")).envs(variables.iter().copied()).arg("init")).success();
+    scratch.polc(&["check", "--deny-warnings", "w/policy.pol"]).success();
+    scratch.polc(&["fmt", "--check", "w/policy.pol"]).success();
+    output
+}
+
+#[track_caller]
+fn expect_answers(scratch: &Scratch, allowed: &[&str], denied: &[&str]) {
+    let requests: Vec<String> = allowed.iter().chain(denied).map(|request| request.replace('\'', "\"")).collect();
+    for (index, decision) in scratch.decisions(&["w/policy.pol"], &requests).iter().enumerate() {
+        let expected = if index < allowed.len() { "allow" } else { "deny" };
+        assert_eq!(decision, expected, "{}\n{}", requests[index], scratch.read("w/policy.pol"));
+    }
+}
+
+fn write_program(scratch: &Scratch, name: &str, script: &str) {
+    scratch.write("source", format!("#!/bin/sh\n{script}\n"));
+    scratch.install(&scratch.path("source"), name);
+}
+
+#[test]
+fn toolchains_are_granted_but_not_what_is_beside_them() {
+    let scratch = Scratch::new();
+    let files = "home/.pyenv/shims/python3 home/.nvm/versions/node/v1/bin/node home/.rustup/settings.toml \
+        home/.cargo/bin/cargo home/sdk/go/bin/go home/sdk/go/pkg/tool/x home/jdk/lib/modules home/.local/bin/uv \
+        home/.local/lib/python3.9/os.py home/pythons/3/lib/python3.9/os.py home/private/bin/python w/Cargo.toml";
+    files.split_whitespace().for_each(|file| scratch.write(file, ""));
+    scratch.write("w/.venv/pyvenv.cfg", format!("home = {}\r\n", scratch.path("home/pythons/3/bin")));
+    scratch.write("w/other/pyvenv.cfg", format!("home = {}\n", scratch.path("home/private/bin")));
+    let on_path = [".pyenv/shims", ".nvm/versions/node/v1/bin", "sdk/go/bin", ".local/bin"];
+    init_with(&scratch, &on_path, &[("JAVA_HOME", &scratch.path("home/jdk"))]);
+    let allowed = [
+        "exec '~/.pyenv/versions/3/bin/python'",
+        "exec '~/.nvm/versions/node/v1/bin/node'",
+        "exec '~/.rustup/toolchains/a/bin/rustc'",
+        "exec '~/.cargo/bin/cargo'",
+        "exec '~/sdk/go/pkg/tool/x'",
+        "exec '~/jdk/bin/java'",
+        "exec '~/.local/bin/uv'",
+        "exec '~/pythons/3/bin/python'",
+        "env 'JAVA_HOME'",
+    ];
+    let denied = [
+        "write '~/.cargo/bin/cargo'",
+        "write '~/.cargo/registry/src/a/build.rs'",
+        "read '~/.cargo/credentials.toml'",
+        "read '~/.nvm/versions/node/v1/etc/npmrc'",
+        "read '~/.local/share/a'",
+        "read '~/private/bin/python'",
+    ];
+    expect_answers(&scratch, &allowed, &denied);
+    assert!(scratch.read("w/policy.pol").contains("cache \"~/.cargo/registry\""));
+}
+
+#[test]
+fn registries_come_from_files_and_tools_and_no_token_comes_with_them() {
+    let scratch = Scratch::new();
+    write_program(&scratch, "home/bin/npm", "echo https://npm-default.example/");
+    write_program(&scratch, "home/bin/go", "echo https://modules.example,direct; echo sums.example+key");
+    write_program(&scratch, "w/bin/python3", "echo https://chosen-by-the-project.example");
+    let lock = r##"{"packages":{"a":{"resolved":"https://locked.example/a.tgz","funding":{"url":"https://funding.example"}},
+        "b":{"resolved":"http://127.0.0.1:9/b.tgz"},"c":{"resolved":"https://x.example\"\nallow read \"~\"#/"},
+        "d":{"resolved":"https://{*,y}.example/"}}}"##;
+    for (file, text) in [
+        ("w/web/package.json", "{}"),
+        ("w/web/package-lock.json", lock),
+        ("w/web/node_modules/a/package-lock.json", r#"{"resolved": "https://foreign.example/a"}"#),
+        ("w/go.mod", ""),
+        ("w/requirements-dev.txt", "\u{feff}--extra-index-url https://wheels.example/hunter2/simple\r\n"),
+        ("w/Cargo.toml", ""),
+        (
+            "w/Cargo.lock",
+            "source = \"registry+https://index-in-git.example/i\"\nsource = \"git+https://git.example/a#1\"",
+        ),
+        ("home/.cargo/registry/index/index.example-0a1b/config.json", r#"{"dl": "https://crates.example/c"}"#),
+        ("home/.npmrc", "@firm:registry=https://firm.example/\n//firm.example/:_authToken=hunter2\n"),
+        ("home/.pip/pip.conf", "[global]\nextra-index-url = https://me:hunter2@private.example/simple\n"),
+        ("home/.config/pip/pip.conf", "[global]\nextra-index-url = http://localhost:8081/simple\n"),
+    ] {
+        scratch.write(file, text);
+    }
+    let variables = [("PIP_FIND_LINKS", "https://hunter2@links.example/")];
+    let output =
+        init_with(&scratch, &["../w/bin", "bin"], &variables).says("https://locked.example").says("127.0.0.1:9");
+    assert!(!(scratch.read("w/policy.pol") + &output.stdout + &output.stderr).contains("hunter2"));
+
+    let get = |host: &str| format!("http GET 'https://{host}.example/a'");
+    let allowed = "npm-default locked firm modules sums wheels private links git index crates".split(' ').map(get);
+    let denied = "funding foreign y index-in-git chosen-by-the-project".split(' ').map(get);
+    let [allowed, denied] = [allowed.collect::<Vec<_>>(), denied.collect()];
+    let [allowed, denied] = [&allowed, &denied].map(|all| all.iter().map(String::as_str).collect::<Vec<_>>());
+    expect_answers(&scratch, &allowed, &denied);
+    let allowed = [
+        "http GET 'http://localhost:8081/simple/a'",
+        "http POST 'https://git.example/a/git-upload-pack'",
+        "read '~/.config/pip/pip.conf'",
+    ];
+    let denied = [
+        "http GET 'http://127.0.0.1:9/b.tgz'",
+        "http POST 'https://git.example/a/git-receive-pack'",
+        "http PUT 'https://locked.example/a'",
+        "read '~/.npmrc'",
+        "read '~/.pip/pip.conf'",
+        "read '~/a'",
+        "env 'PIP_FIND_LINKS'",
+    ];
+    expect_answers(&scratch, &allowed, &denied);
+}
+
+/// Each tool is the judge of where it fetches from.
+#[test]
+#[ignore = "needs npm and pip"]
+fn the_default_registries_are_those_that_the_tools_would_use() {
+    require_system_programs(&["python3"]);
+    let scratch = Scratch::new();
+    for file in ["w/package.json", "w/requirements.txt", "home/.keep"] {
+        scratch.write(file, "{}");
+    }
+    let npm = run(scratch.command("sh").args(["-c", "dirname \"$(command -v npm)\""])).success().stdout;
+    let path = format!("{}:/usr/bin", npm.trim());
+    init_with(&scratch, &[], &[("PATH", &path)]);
+    let script = "npm config get registry; python3 -m pip install --help | tr -d ' \\n' | grep -o '(defaulthttp[^)]*' | cut -c9-";
+    let mut tools = scratch.command("sh");
+    let urls = run(tools.args(["-c", script]).env_clear().env("PATH", path).env("HOME", scratch.path("home"))).stdout;
+    let requests: Vec<String> = urls.lines().map(|url| format!("http GET \"{url}\"")).collect();
+    assert_eq!(scratch.decisions(&["w/policy.pol"], &requests), ["allow", "allow"]);
+}
+
+#[test]
+fn one_line_makes_an_exception_that_diff_and_the_assertions_see() {
+    let scratch = Scratch::new();
+    scratch.write("w/.keep", "");
+    scratch.write("home/.keep", "");
+    init_with(&scratch, &[], &[]);
+    let with = |line: &str| scratch.write("new.pol", scratch.read("w/policy.pol") + line + "\n");
+    for (selector, shown) in
+        [("read \"./.env\"", ".env"), ("read \"~/.npmrc\"", ".npmrc"), ("syscall ptrace", "ptrace")]
+    {
+        with(&format!("allow {selector} despite \"std/protect\""));
+        scratch.polc(&["check", "--deny-warnings", "new.pol"]).success();
+        scratch.polc(&["fmt", "--check", "new.pol"]).success();
+        scratch.polc(&["diff", "w/policy.pol", "new.pol"]).expect_code(1).says(shown);
+        scratch.polc(&["diff", "new.pol", "w/policy.pol"]).success();
+        for target in ["landlock", "seccomp", "monitor"] {
+            scratch.polc(&["build", "new.pol", "--target", target, "--out", target]).success();
+            scratch.polc(&["verify", "new.pol", target]).success();
+        }
+    }
+    with("allow read \"~/.ssh/id\" despite \"std/protect\"");
+    scratch.polc(&["check", "new.pol"]).expect_code(1).says("assertion-failed");
 }
 
 #[test]
