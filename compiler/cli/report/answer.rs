@@ -48,6 +48,7 @@ pub fn describe(request: &Request, explained: &Explanation, policy: &Policy, sou
                 lines.extend(cause.because.iter().map(|because| format!("    because {}", visible(because))));
             }
         }
+        lines.extend(cause.uncertainty.iter().map(|uncertainty| format!("    {uncertainty}")));
     }
     if answer.causes.len() > MAX_CAUSES {
         lines.push(format!("  … and {} more", answer.causes.len() - MAX_CAUSES));

@@ -141,6 +141,14 @@ impl Reply {
 }
 
 fn reason(cause: &Cause, loaded: &RuntimePolicy) -> String {
+    let rule = rule_behind(cause, loaded);
+    match &cause.uncertainty {
+        Some(uncertainty) => format!("{rule}. Note that {uncertainty}"),
+        None => rule,
+    }
+}
+
+fn rule_behind(cause: &Cause, loaded: &RuntimePolicy) -> String {
     let (policy, sources) = (loaded.policy(), &loaded.sources);
     let part = || shorten(&cause.request.to_string(), QUOTED_REQUEST);
     let Some(origin) = cause.origin(policy) else {

@@ -9,7 +9,7 @@ use super::git::{GitStore, PathspecMode};
 use super::options::Parsed;
 use super::programs::{self, Access, DIRECTORY_OPTIONS, Operands, Program, Recursion, is_listed};
 use super::walk::Walk;
-use super::{pathspecs, real};
+use super::{pathspecs, prose, real};
 
 /// How many working directories are kept: the one in which a command starts, and the last ones that its options name.
 const MAX_DIRECTORIES: usize = 8;
@@ -20,6 +20,8 @@ pub enum Shape {
     Word,
     /// Text in some language, of which any token may be a path.
     Code,
+    /// Like code, but it reads as sentences. What it mentions is no reference to polc's own files.
+    Prose,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -219,8 +221,10 @@ impl Usage {
 
         if matches!(program.operands, Operands::Unknown | Operands::Interpreter) && !call.is_script_parsed {
             let texts = parsed.values.iter().chain(&parsed.operands).filter(|word| word.contains(char::is_whitespace));
-            self.add_all(texts, Shape::Code, access);
-            self.add_all(&call.input, Shape::Code, access);
+            for text in texts.copied().chain(call.input.iter().map(String::as_str)) {
+                let is_prose = program.operands == Operands::Unknown && prose::is_prose(text);
+                self.add(text, if is_prose { Shape::Prose } else { Shape::Code }, access, None);
+            }
         }
         if program.operands == Operands::Interpreter && !call.is_script_parsed {
             self.add_all(call.piped.iter().flatten(), Shape::Code, access);

@@ -29,7 +29,9 @@ pub enum PathError {
     TooManyPaths { limit: usize },
     #[error("it would search more than the limit of {limit} files; give a narrower `path`")]
     TooManyFiles { limit: usize },
-    #[error("it writes to a path that the shell computes, which could be polc's own")]
+    #[error(
+        "it writes to a path that the shell computes, which could be polc's own; write the path out in full, or set its variable earlier in the same command"
+    )]
     ComputedWrite,
     #[error("`polc audit` reads polc's log, which no tool may read")]
     ReadsAuditLog,

@@ -9,6 +9,7 @@ mod named;
 mod options;
 mod pathspecs;
 mod programs;
+mod prose;
 mod protected;
 mod restrictions;
 pub(crate) mod walk;

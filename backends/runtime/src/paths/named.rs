@@ -44,6 +44,7 @@ pub(crate) struct NamedPath {
     /// The directory in which the command runs.
     pub directory: PathBuf,
     pub evidence: Evidence,
+    pub shape: Shape,
     pub access: Access,
     pub walk: Option<Walk>,
 }
@@ -134,7 +135,7 @@ impl<'a> Collector<'a> {
         let Argument { text, shape, .. } = argument;
         let is_separator = |c: char| c.is_whitespace() || SEPARATORS.contains(c);
         let mut pieces: Vec<String> = Vec::new();
-        if *shape == Shape::Code {
+        if *shape != Shape::Word {
             let text = text.replace("${HOME}", "~").replace("$HOME", "~");
             let tokens = text.split(is_separator).filter(|token| token.contains(char::is_alphanumeric));
             pieces.extend(tokens.map(str::to_owned));
@@ -195,9 +196,11 @@ impl<'a> Collector<'a> {
         let is_like_path = text.contains(['/', '.']) && !text.contains(char::is_whitespace) && !text.starts_with('-');
         let kind = fs::symlink_metadata(&path).ok().map(|file| file.file_type());
         let evidence = match (kind.is_some(), shape) {
-            (true, Shape::Code) if !is_like_path => Evidence::Coincidence,
+            (true, Shape::Code | Shape::Prose) if !is_like_path => Evidence::Coincidence,
             (true, _) => Evidence::Certain,
-            (false, Shape::Code) if text.contains('/') && path.parent().is_some_and(Path::is_dir) => Evidence::Spelling,
+            (false, Shape::Code | Shape::Prose) if text.contains('/') && path.parent().is_some_and(Path::is_dir) => {
+                Evidence::Spelling
+            }
             (false, Shape::Word) if access == Access::Create => Evidence::Certain,
             (false, Shape::Word) if is_like_path || argument.text.contains(':') && text != argument.text => {
                 Evidence::Spelling
@@ -218,7 +221,7 @@ impl<'a> Collector<'a> {
             _ => self.follow(&path),
         };
         let walk = argument.walk.clone().filter(|_| reached.is_dir());
-        self.paths.push(NamedPath { written, reached, directory: directory.to_owned(), evidence, access, walk });
+        self.paths.push(NamedPath { written, reached, directory: directory.to_owned(), evidence, shape, access, walk });
     }
 
     /// Where a path leads, as far as that can be told.

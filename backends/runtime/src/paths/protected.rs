@@ -9,6 +9,7 @@ use polc_core::policy::Verb;
 use polc_core::request::Request;
 use polc_syntax::value::Value;
 
+use super::arguments::Shape;
 use super::error::PathError;
 use super::named::{Collector, NamedPath};
 use super::programs::Access;
@@ -146,7 +147,10 @@ impl Protected {
     }
 
     fn examine_named(&self, path: &NamedPath) -> Result<(), PathError> {
-        let NamedPath { written, reached, access, .. } = path;
+        let NamedPath { written, reached, shape, access, .. } = path;
+        if *shape == Shape::Prose {
+            return Ok(());
+        }
         if holds(&self.state, reached) {
             return Err(PathError::TouchesState(written.clone()));
         }

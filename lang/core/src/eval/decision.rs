@@ -8,6 +8,7 @@ use polc_syntax::value::Value;
 use super::environment::Environment;
 use super::primitive::{Extent, PrimitiveRequest};
 use super::query::{Budget, Inputs, QueryEvaluator, Truth};
+use super::shell::Uncertainty;
 use super::{Cause, CauseKind};
 use crate::policy::{Because, Condition, Effect, Input, Rule, Verb};
 use crate::region::Region;
@@ -30,7 +31,16 @@ pub(crate) enum Quantifier {
 impl<'a> RuleMatcher<'a> {
     pub fn cause(&self, effect: Effect, kind: CauseKind) -> Cause {
         let PrimitiveRequest { request, scope, .. } = self.primitive;
-        Cause { effect, kind, because: None, error: None, request: request.clone(), scope: *scope, events: Vec::new() }
+        Cause {
+            effect,
+            kind,
+            because: None,
+            error: None,
+            uncertainty: None,
+            request: request.clone(),
+            scope: *scope,
+            events: Vec::new(),
+        }
     }
 
     /// Every rule that applies, and the default denial if it does.
@@ -72,7 +82,10 @@ impl<'a> RuleMatcher<'a> {
                 }
                 Truth::True(row) => {
                     let because = rule.because.as_ref().map(|because| self.interpolate(because, &row));
-                    let cause = Cause { because, events, ..self.cause(rule.effect, CauseKind::Rule(index)) };
+                    let is_in_doubt = |_: &&Uncertainty| !is_grant && !primitive.must_match(&rule.selector);
+                    let uncertainty = primitive.uncertainty.as_ref().filter(is_in_doubt).cloned();
+                    let cause =
+                        Cause { because, events, uncertainty, ..self.cause(rule.effect, CauseKind::Rule(index)) };
                     if is_grant { grants.push((rule, cause)) } else { causes.push(cause) }
                 }
             }
@@ -110,6 +123,8 @@ impl<'a> RuleMatcher<'a> {
             read_by_unmet.dedup();
             causes.push(Cause {
                 events: read_by_unmet,
+                // Without a grant for any value, writing the value out would not help.
+                uncertainty: primitive.uncertainty.clone().filter(|_| !grants.is_empty()),
                 ..self.cause(Effect::Deny, CauseKind::Default { unmet, example })
             });
         }

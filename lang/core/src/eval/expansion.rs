@@ -13,7 +13,7 @@ use super::ValueError;
 use super::environment::Environment;
 use super::primitive::{Extent, PrimitiveRequest};
 use super::query::{Budget, Inputs, QueryEvaluator};
-use super::shell::{self, Words};
+use super::shell::{self, Uncertainty, Words};
 use super::working_directory::is_relative;
 use crate::pattern::path::Anchors;
 use crate::pattern::{address, url};
@@ -92,6 +92,7 @@ impl Expansion<'_> {
             interpretations,
             aliases: Vec::new(),
             repetition: (false, Vec::new()),
+            uncertainty: None,
             inputs: self.context.clone(),
             query: BTreeMap::new(),
         })
@@ -211,6 +212,7 @@ impl Expansion<'_> {
             let primitive = self.push(&request, scope, []);
             primitive.interpretations.push(interpretation);
             primitive.aliases.extend(command.hidden.iter().map(|hidden| extent(&hidden.words)));
+            primitive.uncertainty = command.uncertainty;
             primitive.repetition =
                 (command.is_repeated, command.hidden.iter().map(|hidden| hidden.is_repeated).collect());
         }
@@ -219,10 +221,11 @@ impl Expansion<'_> {
                 Some(paths) => paths
                     .into_iter()
                     .for_each(|path| self.add_redirection(redirection.verb, path, &redirection.spellings, scope)),
-                None => self
-                    .push(&Request::Path(redirection.verb, redirection.written), scope, [])
-                    .interpretations
-                    .push(Extent::AnyOf(Region::TRUE)),
+                None => {
+                    let primitive = self.push(&Request::Path(redirection.verb, redirection.written), scope, []);
+                    primitive.interpretations.push(Extent::AnyOf(Region::TRUE));
+                    primitive.uncertainty = Some(Uncertainty::Path);
+                }
             }
         }
     }

@@ -55,6 +55,8 @@ pub struct Cause {
     pub because: Option<String>,
     /// Set if this cause denies because of an error.
     pub error: Option<EvalError>,
+    /// Set if this cause may only apply because some of the request is not known.
+    pub uncertainty: Option<shell::Uncertainty>,
     /// The request, or the part of it that this concerns.
     pub request: Request,
     pub scope: Scope,

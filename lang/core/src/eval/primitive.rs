@@ -6,6 +6,7 @@ use polc_syntax::value::Value;
 
 use super::event::HistoryEvent;
 use super::inputs::Inputs;
+use super::shell::Uncertainty;
 use crate::policy::{Policy, Scope, Selector, Verb, without_absent};
 use crate::region::{Point, Region};
 use crate::request::Request;
@@ -23,6 +24,8 @@ pub struct PrimitiveRequest {
     pub aliases: Vec<Extent>,
     /// For a command: whether it may run any number of times, and the same for each of its aliases.
     pub repetition: (bool, Vec<bool>),
+    /// Why the request is taken for more than one command or path.
+    pub uncertainty: Option<Uncertainty>,
     pub inputs: Inputs,
     pub query: BTreeMap<String, Vec<Value>>,
 }
@@ -54,6 +57,16 @@ impl PrimitiveRequest {
         selector.concerns(verb)
             && (self.interpretations.iter().any(|extent| extent.meets(selector.region(verb)))
                 || self.aliases.iter().any(|extent| extent.meets(selector.alias_region(verb))))
+    }
+
+    /// Whether such a selector matches the request whatever the shell computes.
+    pub fn must_match(&self, selector: &Selector) -> bool {
+        let is_within = |extents: &[Extent], region: &Region| {
+            let outside = region.negated();
+            extents.iter().any(|extent| !extent.meets(&outside))
+        };
+        is_within(&self.interpretations, selector.region(self.verb()))
+            || is_within(&self.aliases, selector.alias_region(self.verb()))
     }
 
     /// How many times a limit with this selector counts the request. `None` if there is no bound.

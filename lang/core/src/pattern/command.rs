@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::PatternError;
 use super::glob::{self, Character, PatternText, Token};
+use super::language::any_character;
 use super::{Language, Step, Steps};
 use crate::ranges::Ranges;
 
@@ -63,22 +64,35 @@ pub(crate) fn with_aliases(text: &PatternText, home: &str) -> Result<Language, P
     let command = |words: Vec<Vec<Token>>| {
         let word_steps = |(index, word): (usize, &Vec<Token>)| match (index, &word[..]) {
             (_, [Token::DoubleStar]) => Steps::parts(SEPARATOR),
-            (0, _) => program(glob::steps(without_directory(word), Some(SEPARATOR))),
+            (0, _) => glob::steps(without_directory(word), Some(SEPARATOR)),
             // A `**` matches the options too.
             _ if words[index - 1] == [Token::DoubleStar] => glob::part_steps(word, SEPARATOR),
             _ => options().then(glob::part_steps(word, SEPARATOR)),
         };
         words.iter().enumerate().map(word_steps).collect()
     };
+    // All that stands before the program's name.
     static LEAD: LazyLock<Steps> = LazyLock::new(|| {
-        let wrapper =
-            |names: &[&str]| program(Steps::either(names.iter().map(|name| Steps::text(name)))).then(options());
-        // sudo takes options between its assignments.
-        let assignment = any_word().then(Steps::text("=")).then(rest_of_word()).then(options());
-        Steps::either([assignment, wrapper(WRAPPERS), wrapper(WRAPPERS_WITH_OPERAND).then(any_word()).then(options())])
-            .repeated()
+        let one_of = |names: &[&str]| Steps::either(names.iter().filter(|it| **it != "env").map(|it| Steps::text(it)));
+        let assignment = || rest_of_word().then(Steps::text("=")).then(rest_of_word());
+        let before_assignment = Steps::either([assignment(), Steps::text("env").then(options())]);
+        // After these, `a=b/git` is a program. sudo takes options between its assignments.
+        let before_program = Steps::either([
+            one_of(WRAPPERS),
+            one_of(WRAPPERS_WITH_OPERAND).then(options()).then(any_word()),
+            assignment().then(option()),
+        ]);
+        let any_directory = Steps::of(Step::Char(SEPARATOR)).then(rest_of_word().then(Steps::text("/")).optional());
+        let launcher =
+            Steps::either([before_assignment.then(directory()), before_program.then(options()).then(any_directory)]);
+        directory().then(launcher.repeated())
     });
-    Ok(LEAD.clone().then(factored(alternatives(text, home)?.into_iter().map(command).collect())).finish())
+    // A `**` at the start matches all that too.
+    let (open, named): (Vec<_>, Vec<_>) =
+        alternatives(text, home)?.into_iter().partition(|words| words[0] == [Token::DoubleStar]);
+    let groups = [(Steps::default(), open), (LEAD.clone(), named)].into_iter().filter(|(_, group)| !group.is_empty());
+    let steps = groups.map(|(lead, group)| lead.then(factored(group.into_iter().map(command).collect())));
+    Ok(Steps::either(steps).finish())
 }
 
 /// Any of these sequences, with their common start and end written once. A search of the automaton would otherwise have
@@ -110,14 +124,26 @@ pub(super) fn any_word() -> Steps {
 }
 
 pub(super) fn program(name: Steps) -> Steps {
-    Steps::of(Step::Char(SEPARATOR)).then(rest_of_word().then(Steps::text("/")).optional()).then(name)
+    directory().then(name)
 }
 
-/// Any number of options, each with or without a value. `+` leads rustup's and the shell's.
-fn options() -> Steps {
+/// The start of a word, up to a program's name. With `=` before its first slash, as in `a=/bin/sh`, it is an assignment.
+fn directory() -> Steps {
+    let ends = [SEPARATOR, '/', '='].into_iter().map(|c| Ranges::one(c.into())).collect::<Ranges>();
+    let first = Steps::of(Step::Class(Arc::new(any_character().without(&ends)))).repeated().then(Steps::text("/"));
+    let others = rest_of_word().then(Steps::text("/")).optional();
+    Steps::of(Step::Char(SEPARATOR)).then(first.then(others).optional())
+}
+
+/// An option, with or without a value. `+` leads rustup's and the shell's.
+fn option() -> Steps {
     let sign = Ranges::one('-'.into()).union(&Ranges::one('+'.into()));
     let option = Steps::of(Step::Char(SEPARATOR)).then(Steps::of(Step::Class(Arc::new(sign)))).then(rest_of_word());
-    option.then(any_word().optional()).repeated()
+    option.then(any_word().optional())
+}
+
+fn options() -> Steps {
+    option().repeated()
 }
 
 pub(super) fn alternatives(text: &PatternText, home: &str) -> Result<Vec<Vec<Vec<Token>>>, PatternError> {

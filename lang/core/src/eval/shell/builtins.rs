@@ -12,15 +12,20 @@ const FUNCTION: &str = "BASH_FUNC_";
 
 /// Whether a command could run any other command. Its words before `program` are assignments.
 pub(crate) fn evaluates_word(words: &[Word], program: usize) -> bool {
-    let is_modifier = |word: &&Word| {
-        word.start().starts_with('-') || matches!(word.literal(), Some("builtin" | "command" | "nocorrect" | "noglob"))
-    };
     let (assignments, command) = words.split_at(program);
     // A wrapper may set variables, as `env` does. Another program, such as `find`, may be what starts the wrapper.
     let wrapped = command.iter().skip_while(|word| !word.program().is_some_and(command::is_wrapper));
-    let builtin = command[command.iter().take_while(is_modifier).count()..].split_first();
+    let builtin = without_modifiers(command).split_first();
     assignments.iter().chain(wrapped).any(assigns_code)
         || builtin.is_some_and(|(name, rest)| evaluates_argument(name.literal().unwrap_or_default(), rest))
+}
+
+/// A command from the word on that may name a builtin.
+pub(crate) fn without_modifiers(command: &[Word]) -> &[Word] {
+    let is_modifier = |word: &&Word| {
+        word.start().starts_with('-') || matches!(word.literal(), Some("builtin" | "command" | "nocorrect" | "noglob"))
+    };
+    &command[command.iter().take_while(is_modifier).count()..]
 }
 
 pub(crate) fn is_evaluated(variable: &str) -> bool {
@@ -61,7 +66,7 @@ fn evaluates_argument(builtin: &str, arguments: &[Word]) -> bool {
     }
 }
 
-fn may_be_option(word: &Word, letters: &[char]) -> bool {
+pub(crate) fn may_be_option(word: &Word, letters: &[char]) -> bool {
     match word {
         Word::Literal(text) => text.starts_with('-') && !text.starts_with("--") && text.contains(letters),
         Word::Computed { start, .. } => (start.is_empty() || start.starts_with('-')) && !is_number(word),

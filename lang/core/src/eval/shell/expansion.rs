@@ -3,79 +3,63 @@
 use brush_parser::ParserOptions;
 use brush_parser::word::{self, TildeExpr, WordPiece, WordPieceWithSource};
 
-use super::words::{Piece, Word};
-use super::{DEEPEST, Form, Reader};
+use super::variables::{self, Value};
+use super::words::{Context, Piece, Word, is_numeric};
+use super::{DEEPEST, Form, Reader, output};
 
 impl Reader<'_> {
-    pub(super) fn word(&mut self, written: &str) -> Word {
-        let mut pieces = self.pieces(written, false);
-        // To zsh, parentheses after a pattern may hold code, and `=name` is the path of that program.
-        if pieces.contains(&Piece::Bare('(')) {
+    /// The words that a written word becomes in bash, and in zsh, which does not split the value of a variable.
+    pub(super) fn fields(&mut self, written: &str) -> [Vec<Word>; 2] {
+        let mut pieces = self.pieces(written, Context::Word);
+        // To zsh, parentheses after a pattern may hold code, and `=name` is the path of that program. Braces can put a
+        // `$` before a name.
+        let has = |c| pieces.contains(&Piece::Bare(c));
+        if has('(') || has('$') && has('{') && has(',') {
             self.unknown(written);
         }
         if matches!(pieces[..], [Piece::Bare('='), Piece::Bare(c) | Piece::Quoted(c), ..] if c.is_alphanumeric()) {
             pieces[0] = Piece::Text;
         }
-        let mut word = Word::new(&pieces);
-        if let Word::Computed { is_number, .. } = &mut word {
-            *is_number = matches!(written.trim_matches('"'), "$?" | "$$" | "$!" | "$#");
+        if pieces.is_empty() && !written.contains(['"', '\'']) {
+            return Default::default();
         }
-        word
+        [pieces.split(|piece| *piece == Piece::Bare(' ')).map(Word::new).collect(), vec![Word::new(&pieces)]]
     }
 
-    /// Within `[[ ]]` a pattern is not expanded to file names.
-    pub(super) fn operand(&mut self, written: &str) {
-        self.pieces(written, false);
-    }
-
-    /// The value of an assignment is neither split nor globbed.
-    pub(super) fn assignment(&mut self, written: &str) -> Word {
-        let unsplit = |piece| match piece {
-            Piece::Bare(c) => Piece::Quoted(c),
-            Piece::Words => Piece::Text,
-            Piece::Quoted(_) | Piece::Text => piece,
-        };
-        let pieces = self.pieces(written, false);
-        // The items of an array are globbed, and the first parenthesis is its own.
-        if pieces.iter().filter(|piece| **piece == Piece::Bare('(')).count() > 1 {
-            self.unknown(written);
-        }
-        Word::new(&pieces.into_iter().map(unsplit).collect::<Vec<_>>())
+    /// A word that has to stay one, such as the file of a redirection.
+    pub(super) fn word(&mut self, written: &str) -> Word {
+        let [mut words, _] = self.fields(written);
+        words.pop().filter(|_| words.is_empty()).unwrap_or(Word::ANYTHING)
     }
 
     pub(super) fn here_document(&mut self, written: &str) {
         if written.contains(['$', '`']) {
-            self.pieces(written, true);
+            self.pieces(written, Context::Document);
         }
     }
 
-    /// bash evaluates the text of any variable that an expression names, and runs the substitutions in its subscripts.
-    pub(super) fn arithmetic(&mut self, written: &str) {
-        if !written
-            .replace("$?", "")
-            .replace("$#", "")
-            .chars()
-            .all(|c| c.is_ascii_digit() || " \t+-*/%()<>=!&|^~?:".contains(c))
-        {
-            self.unknown(written);
-        }
-    }
-
-    fn pieces(&mut self, written: &str, is_document: bool) -> Vec<Piece> {
-        let parse = if is_document { word::parse_heredoc } else { word::parse };
+    pub(super) fn pieces(&mut self, written: &str, context: Context) -> Vec<Piece> {
+        // Arithmetic and operands are parsed once for each level that they stand in.
+        let nesting = usize::from(context == Context::Document);
+        let is_affordable = self.depth <= DEEPEST;
         let mut pieces = Vec::new();
-        match is_shallow(written).then(|| parse(written, &ParserOptions::default()).ok()).flatten() {
-            Some(parsed) => self.expand(written, &parsed, false, &mut pieces),
+        self.depth += nesting;
+        match is_affordable.then(|| parse_word(written, context == Context::Document)).flatten() {
+            Some(parsed) => self.expand(written, &parsed, context, &mut pieces),
             None => {
                 self.unknown(written);
                 pieces.push(Piece::Words);
             }
         }
+        self.depth -= nesting;
         pieces
     }
 
-    fn expand(&mut self, written: &str, parsed: &[WordPieceWithSource], is_quoted: bool, out: &mut Vec<Piece>) {
-        let computed = if is_quoted { Piece::Text } else { Piece::Words };
+    fn expand(&mut self, written: &str, parsed: &[WordPieceWithSource], context: Context, out: &mut Vec<Piece>) {
+        let is_quoted = matches!(context, Context::Quotes | Context::Document);
+        // bash expands braces first, which may lengthen the name of a variable.
+        let has_braces = context == Context::Word
+            && parsed.iter().any(|it| matches!(&it.piece, WordPiece::Text(text) if text.contains('{')));
         for WordPieceWithSource { piece, start_index, end_index } in parsed {
             let source = written.get(*start_index..*end_index).unwrap_or(written);
             match piece {
@@ -95,7 +79,7 @@ impl Reader<'_> {
                 WordPiece::EscapeSequence(escape) => {
                     out.extend(escape.chars().skip(1).filter(|c| *c != '\n').map(Piece::Quoted))
                 }
-                WordPiece::DoubleQuotedSequence(inner) => self.expand(written, inner, true, out),
+                WordPiece::DoubleQuotedSequence(inner) => self.expand(written, inner, Context::Quotes, out),
                 WordPiece::TildeExpansion(TildeExpr::Home) if !self.may_set_directories => {
                     out.extend(self.anchors.home.chars().map(Piece::Quoted))
                 }
@@ -108,51 +92,87 @@ impl Reader<'_> {
                     out.push(Piece::Text);
                 }
                 WordPiece::GettextDoubleQuotedSequence(inner) => {
-                    self.expand(written, inner, true, &mut Vec::new());
+                    self.expand(written, inner, Context::Quotes, &mut Vec::new());
                     out.push(Piece::Words);
                 }
                 WordPiece::ParameterExpansion(_) => {
-                    if !is_inert(source) {
-                        self.record(Form::Unparsed, [source]);
-                        self.unknown(source);
-                    }
-                    // zsh needs no braces around a subscript, and reads `$#name` as a length.
-                    let after = written.get(*end_index..).filter(|_| !source.ends_with('}')).unwrap_or_default();
-                    let after = after.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-                    let is_constant = |subscript: &str| {
-                        subscript.trim_start_matches(|c: char| c.is_ascii_digit() || c == '-').starts_with(']')
-                    };
-                    if !after.strip_prefix('[').is_none_or(is_constant) {
-                        self.unknown(source);
-                    }
-                    out.push(if source.contains('@') { Piece::Words } else { computed });
+                    let value = self.parameter(source, written.get(*end_index..).unwrap_or_default());
+                    self.insert(if has_braces { variables::unknown() } else { value }, context, out);
                 }
                 WordPiece::ArithmeticExpression(expression) => {
                     self.arithmetic(&expression.value);
-                    // IFS may hold a digit.
-                    out.push(computed);
+                    self.insert(vec![Piece::Integer], context, out);
                 }
                 // Backslashes in backquotes are removed before the command is parsed.
                 WordPiece::BackquotedCommandSubstitution(_) if source.contains('\\') => {
                     self.record(Form::Unparsed, [source]);
                     self.unknown(source);
-                    out.push(computed);
+                    self.insert(variables::unknown(), context, out);
                 }
                 WordPiece::CommandSubstitution(line) | WordPiece::BackquotedCommandSubstitution(line) => {
-                    let outside = self.directories.clone();
-                    self.recording.substitutions += 1;
-                    self.line(line);
-                    self.recording.substitutions -= 1;
-                    self.directories = outside;
-                    out.push(computed);
+                    let line = output::substituted_line(source, line);
+                    let value = self.printed_by(line, source.starts_with('$') && context != Context::Word);
+                    self.insert(value, context, out);
                 }
             }
         }
     }
+
+    /// Reads a command substitution, and returns what it prints.
+    fn printed_by(&mut self, line: &str, may_be_text: bool) -> Value {
+        let text = output::document_text(line).filter(|_| may_be_text && self.variables.are_programs_plain());
+        self.substitution(|reader| {
+            let first = reader.script.commands.len();
+            reader.recording.substitutions += 1;
+            reader.line(line);
+            reader.recording.substitutions -= 1;
+            if let [cat] = &mut reader.script.commands[first..] {
+                cat.only_prints_text = text.is_some() && cat.uncertainty.is_none();
+            }
+        });
+        if let Some(text) = text {
+            return text.chars().map(Piece::Quoted).collect();
+        }
+        let is_number = |written: &str| {
+            let name = written.trim_matches('"').strip_prefix('$').filter(|name| variables::is_name(name));
+            written.parse::<u32>().is_ok()
+                || name.is_some_and(|name| is_numeric(&self.variables.value(name, &Vec::new())))
+        };
+        if output::prints_numbers(line, is_number) && self.variables.are_programs_plain() {
+            return vec![Piece::Digits];
+        }
+        variables::unknown()
+    }
+
+    /// Adds the value of an expansion to a word. Outside quotes, the shell splits it and expands its wildcards.
+    fn insert(&mut self, value: Value, context: Context, out: &mut Vec<Piece>) {
+        if context != Context::Word {
+            return out.extend(value);
+        }
+        let is_plain = |piece: &Piece| match piece {
+            Piece::Quoted(c) => !"*?[]()\\\t\n".contains(*c),
+            other => *other == Piece::Integer,
+        };
+        let has_plain_blanks = value.is_empty() || value.split(|it| *it == Piece::Quoted(' ')).all(|it| !it.is_empty());
+        if value.iter().all(is_plain) && has_plain_blanks && self.variables.is_untouched("IFS") {
+            out.extend(value.iter().map(|piece| if *piece == Piece::Quoted(' ') { Piece::Bare(' ') } else { *piece }));
+        } else if is_numeric(&value) {
+            out.extend([Piece::Digits, Piece::Split]);
+        } else {
+            out.push(Piece::Words);
+        }
+    }
+}
+
+/// The pieces of a word or a here-document, unless parsing it would cost too much.
+pub(super) fn parse_word(written: &str, is_document: bool) -> Option<Vec<WordPieceWithSource>> {
+    let parse = if is_document { word::parse_heredoc } else { word::parse };
+    let written = if is_document { written.into() } else { output::without_document(written) };
+    is_shallow(&written).then(|| parse(&written, &ParserOptions::default()).ok())?
 }
 
 /// The word parser backtracks over nested and unclosed brackets, at a cost that doubles with each.
-pub(super) fn is_shallow(written: &str) -> bool {
+fn is_shallow(written: &str) -> bool {
     let starts = ["$(", "${", "$["].iter().filter_map(|opener| written.find(opener));
     let Some(start) = starts.min() else { return true };
     let mut depth: usize = 0;
@@ -164,14 +184,4 @@ pub(super) fn is_shallow(written: &str) -> bool {
         }
         depth <= DEEPEST
     })
-}
-
-/// Whether a parameter expansion only reads a variable: it runs nothing, computes nothing and assigns nothing.
-fn is_inert(source: &str) -> bool {
-    let Some(inner) = source.strip_prefix("${") else { return true };
-    let after_name = inner.trim_start_matches('#').trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-    let takes_text = ["}", ":-", ":+", ":?", "-", "+", "?", "#", "%", "/", "^", ",", "@}", "*}"]
-        .iter()
-        .any(|operator| after_name.starts_with(operator));
-    takes_text && !after_name.contains(['(', '`', '{', '['])
 }

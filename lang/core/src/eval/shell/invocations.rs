@@ -60,6 +60,8 @@ pub(super) struct Expander<'a> {
     pub environment: &'a dyn ShellEnvironment,
     /// What the line has assigned so far.
     pub variables: HashMap<String, String>,
+    /// The values for which the current command was read, such as one of a loop's.
+    pub known: Vec<(String, String)>,
     pub directory: String,
     /// Whether a wildcard may match the dot that starts a name.
     pub matches_hidden: bool,
@@ -94,9 +96,7 @@ pub fn invocations(
     anchors: &Anchors,
     environment: &dyn ShellEnvironment,
 ) -> Result<Vec<Invocation>, ShellError> {
-    let mut reader = Reader::new(line, anchors);
-    reader.recording.commands = Some(Vec::new());
-    reader.line(line);
+    let reader = Reader::after_reading(line, anchors, true);
     if reader.parts > limits::PARTS_OF_REQUEST {
         return Err(ShellError::TooManyParts);
     }
@@ -104,6 +104,7 @@ pub fn invocations(
         anchors,
         environment,
         variables: HashMap::new(),
+        known: Vec::new(),
         directory: String::new(),
         matches_hidden: ["dotglob", "GLOBIGNORE", "globdots", "glob_dots"].iter().any(|name| line.contains(name)),
         steps_left: MOST_STEPS,
@@ -188,6 +189,7 @@ impl Expander<'_> {
 
     /// The command itself, after its assignments if it has any.
     fn command(&mut self, written: &WrittenCommand) -> Result<Vec<Invocation>, ShellError> {
+        self.known.clone_from(&written.known);
         let mut words = Vec::new();
         for word in &written.words {
             self.spend(1 + word.len() / 64)?;

@@ -1,7 +1,7 @@
 //! Programs that are given a command to run. Patterns see through plain wrappers themselves; these need a parser.
 
-use super::builtins;
 use super::words::{Count, Word, Words};
+use super::{builtins, placeholders};
 use crate::pattern::command::{self, SEPARATOR};
 use crate::pattern::{Language, Step, Steps};
 
@@ -142,9 +142,7 @@ impl Search {
                 let may_be_pipe = |file: Word| file.start().is_empty() || file.start().starts_with(['|', '!']);
                 (!option_values(own, 'o', "--output").any(|(file, _)| may_be_pipe(file))).then_some(())
             }
-            "xargs" if let Some(command) = command_with_braces(arguments) => {
-                self.inner(command.iter().map(filled_in).collect())
-            }
+            "xargs" if let Some(command) = placeholders::command_of_xargs(arguments) => self.inner(command),
             // The program's input may replace any part of the command.
             "xargs" if has_option(own, &['I', 'i', 'J']) || own.iter().any(|word| word.start().starts_with("--r")) => {
                 None
@@ -218,7 +216,7 @@ impl Search {
                         text => text == Some(";"),
                     };
                     let length = (0..rest.len()).find(ends).unwrap_or(rest.len());
-                    self.inner(rest[..length].iter().map(filled_in).collect())?;
+                    self.inner(placeholders::command_of_find(arguments, word, &rest[..length]))?;
                 }
             }
         }
@@ -282,9 +280,10 @@ fn is_launcher(program: &str) -> bool {
 
 /// A wrapper counts, since it may run a launcher.
 fn may_be_launcher(word: &Word) -> bool {
-    let Word::Computed { start, end, .. } = word else { return false };
+    let Word::Computed { start, end, is_number, .. } = word else { return false };
     let end = end.rsplit_once('/').map_or(&**end, |(_, name)| name);
-    !start.starts_with('-')
+    !(*is_number && word.is_single())
+        && !start.starts_with('-')
         && !start.contains('=')
         && launchers().chain(command::wrappers()).any(|name| name.ends_with(end))
 }
@@ -325,28 +324,6 @@ fn has_option(words: &[Word], letters: &[char]) -> bool {
 fn may_be_stream(path: &Word) -> bool {
     ["/dev/", "/proc/"].iter().any(|directory| path.start().starts_with(directory))
         || path.program().is_none_or(|name| name == "stdin" || name.bytes().all(|byte| byte.is_ascii_digit()))
-}
-
-/// The command after `xargs -I{}`, if every word is literal and no other option bears on how it is filled in.
-fn command_with_braces(arguments: &[Word]) -> Option<&[Word]> {
-    let texts: Vec<&str> = arguments.iter().map(Word::literal).collect::<Option<_>>()?;
-    let flags = texts.iter().take_while(|text| ["-0", "-r", "-t"].contains(text)).count();
-    let start = match texts[flags..] {
-        ["-I{}", ..] => flags + 1,
-        ["-I", "{}", ..] => flags + 2,
-        _ => return None,
-    };
-    texts.get(start).filter(|program| !program.starts_with('-')).map(|_| &arguments[start..])
-}
-
-/// `{}` stands for a name that the program finds.
-fn filled_in(word: &Word) -> Word {
-    match word.literal().and_then(|text| text.split_once("{}").zip(text.rsplit_once("{}"))) {
-        Some(((start, _), (_, end))) => {
-            Word::Computed { start: start.to_owned(), end: end.to_owned(), count: Count::Alike, is_number: false }
-        }
-        None => word.clone(),
-    }
 }
 
 /// Each value of an option in any of its spellings, and the words after it.

@@ -1,39 +1,46 @@
 //! An over-approximation of what a command line would run and open. Whatever cannot be analysed could be any command.
 
+mod arithmetic;
+mod assignments;
 mod builtins;
 mod error;
 mod expansion;
 mod globbing;
 mod invocations;
 mod launchers;
+mod output;
+mod parameters;
 mod parsing;
+mod placeholders;
 mod recorder;
 mod recording;
+mod simple;
 mod substitution;
+mod uncertainty;
+mod variables;
 mod words;
 
 use std::collections::BTreeSet;
 
-use brush_parser::ast::{
-    self, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound, IoFileRedirectKind as Kind,
-};
+use brush_parser::ast::{self, CompoundCommand as Compound, IoFileRedirectKind as Kind};
 use polc_syntax::limits;
 
 pub use self::error::ShellError;
 pub use self::invocations::{Invocation, ShellEnvironment, UNKNOWN, command_lines, invocations};
-use self::launchers::Launched;
 pub use self::launchers::language as launchers_language;
 use self::parsing::{DEEPEST, parse};
 pub use self::recording::Form;
 use self::recording::{Directories, Recording};
-use self::words::Word;
+pub use self::uncertainty::Uncertainty;
+use self::variables::{Chosen, Variables};
 pub use self::words::Words;
+use self::words::{Context, Count, Word};
 use crate::pattern::path::{self, Anchors};
 use crate::policy::Verb;
 
 const MOST_DIRECTORIES: usize = 16;
-/// Each redirection copies the name of its directory.
-const LONGEST_DIRECTORY: usize = 1_024;
+/// How often a line is read before nothing is taken to be known of its variables.
+const MOST_READINGS: usize = 3;
 
 #[derive(Default)]
 pub struct Script {
@@ -49,6 +56,10 @@ pub struct Command {
     pub hidden: Vec<Hidden>,
     /// Whether it may run any number of times, as in a loop or a function.
     pub is_repeated: bool,
+    /// Set if some of the command, or of those that it runs, is not known.
+    pub uncertainty: Option<Uncertainty>,
+    /// Whether it is a `cat` that only puts a here-document into a word. That needs no grant of its own.
+    only_prints_text: bool,
 }
 
 pub struct Hidden {
@@ -59,7 +70,7 @@ pub struct Hidden {
 
 impl Command {
     fn new(written: String, words: Words) -> Self {
-        Self { written, words, hidden: Vec::new(), is_repeated: false }
+        Self { written, words, hidden: Vec::new(), is_repeated: false, uncertainty: None, only_prints_text: false }
     }
 
     /// This command and those that it runs, as hidden commands of the command that launches it.
@@ -84,6 +95,14 @@ fn either(a: &Directories, b: &Directories) -> Directories {
     Some(a.as_ref()?.union(b.as_ref()?).cloned().collect::<BTreeSet<_>>()).filter(|all| all.len() <= MOST_DIRECTORIES)
 }
 
+/// The values for which a simple command is being read.
+#[derive(Default)]
+struct Choice {
+    values: Chosen,
+    /// Whether it was read for other values before, and its substitutions with it.
+    is_later: bool,
+}
+
 struct Reader<'a> {
     anchors: &'a Anchors,
     script: Script,
@@ -94,12 +113,13 @@ struct Reader<'a> {
     /// Commands and redirections so far, those of inner shells included.
     parts: usize,
     may_set_directories: bool,
+    variables: Variables,
+    choice: Choice,
     recording: Recording,
 }
 
 pub fn read(line: &str, anchors: &Anchors) -> Script {
-    let mut reader = Reader::new(line, anchors);
-    reader.line(line);
+    let mut reader = Reader::after_reading(line, anchors, false);
     if reader.parts > limits::PARTS_OF_REQUEST {
         (reader.script, reader.parts) = (Script::default(), 0);
         reader.unknown(line);
@@ -124,7 +144,29 @@ fn may_set_directories(line: &str) -> bool {
 }
 
 impl<'a> Reader<'a> {
-    fn new(line: &str, anchors: &'a Anchors) -> Self {
+    /// Reads a line until what it takes its variables for agrees with all that it sets them to.
+    fn after_reading(line: &str, anchors: &'a Anchors, is_recorded: bool) -> Self {
+        let read = |variables| {
+            let mut reader = Self::new(line, anchors, variables);
+            reader.recording.commands = is_recorded.then(Vec::new);
+            reader.line(line);
+            reader
+        };
+        let mut variables = Variables::default();
+        for _ in 0..MOST_READINGS {
+            let reader = read(variables);
+            if reader.parts > limits::PARTS_OF_REQUEST && reader.variables.was_consulted() {
+                break;
+            }
+            if !reader.variables.is_stale {
+                return reader;
+            }
+            variables = reader.variables.for_next_reading();
+        }
+        read(Variables::opaque())
+    }
+
+    fn new(line: &str, anchors: &'a Anchors, variables: Variables) -> Self {
         Self {
             anchors,
             script: Script::default(),
@@ -133,6 +175,8 @@ impl<'a> Reader<'a> {
             bytes_left: 4 * limits::REQUEST_BYTES,
             parts: 0,
             may_set_directories: may_set_directories(line),
+            variables,
+            choice: Choice::default(),
             recording: Recording::default(),
         }
     }
@@ -144,11 +188,13 @@ impl<'a> Reader<'a> {
     }
 
     fn unknown(&mut self, written: &str) {
+        self.variables.forget_all();
         if !self.has_room(1) {
             return;
         }
         let written = written[..written.floor_char_boundary(limits::PATTERN_CHARACTERS)].to_owned();
-        self.script.commands.push(Command::new(written, Words::any_command()));
+        let uncertainty = Some(Uncertainty::Code(written.clone()));
+        self.script.commands.push(Command { uncertainty, ..Command::new(written, Words::any_command()) });
         self.directories = None;
     }
 
@@ -163,14 +209,51 @@ impl<'a> Reader<'a> {
         self.bytes_left -= line.len();
         self.depth += 1;
         for list in program.complete_commands.iter() {
+            let mark = self.variables.mark();
+            self.variables.may_have_skipped = false;
             self.list(list);
+            self.variables.end_line(mark);
         }
         self.depth -= 1;
     }
 
+    /// Reads commands that may not run, so that what they assign is not certain afterwards.
+    fn branch(&mut self, list: &ast::CompoundList) {
+        let mark = self.variables.mark();
+        self.list(list);
+        self.variables.restore(mark);
+    }
+
+    /// Reads commands that run in a copy of the shell.
+    fn subshell(&mut self, read: impl FnOnce(&mut Self)) {
+        let (mark, may_have_skipped) = (self.variables.mark(), self.variables.may_have_skipped);
+        let (directories, choice) = (self.directories.clone(), std::mem::take(&mut self.choice));
+        read(self);
+        (self.directories, self.choice, self.variables.may_have_skipped) = (directories, choice, may_have_skipped);
+        self.variables.restore(mark);
+    }
+
+    /// Reads the commands of a substitution, once for all the values of the command that it stands in.
+    fn substitution(&mut self, read: impl FnOnce(&mut Self)) {
+        if !self.choice.is_later {
+            self.subshell(read);
+        }
+    }
+
+    /// Reads commands that may run in another shell, which inherits its variables from anywhere.
+    fn isolated(&mut self, read: impl FnOnce(&mut Self)) {
+        let (assigned, choice) = (self.variables.replace_assigned(Vec::new()), std::mem::take(&mut self.choice));
+        read(self);
+        (self.choice, self.variables.may_have_skipped) = (choice, true);
+        self.variables.replace_assigned(assigned);
+    }
+
     /// What follows `cd DIR &&` runs only in DIR. Anywhere else, the `cd` may have failed or not have run.
     fn list(&mut self, list: &ast::CompoundList) {
-        for ast::CompoundListItem(chain, _) in &list.0 {
+        for ast::CompoundListItem(chain, separator) in &list.0 {
+            let (start, may_have_skipped) = (self.variables.mark(), self.variables.may_have_skipped);
+            // Only the first pipeline certainly runs.
+            let mut after_first = None;
             let mut visited = self.directories.clone();
             let rest = chain.additional.iter().map(|next| match next {
                 ast::AndOr::And(pipeline) => (pipeline, true),
@@ -179,23 +262,35 @@ impl<'a> Reader<'a> {
             for (pipeline, follows_success) in std::iter::once((&chain.first, true)).chain(rest) {
                 if !follows_success {
                     self.directories.clone_from(&visited);
+                    self.variables.restore(after_first.unwrap_or(start));
                 }
+                let mark = self.variables.mark();
                 let is_certain = follows_success && !pipeline.bang && pipeline.seq.len() == 1;
                 for (index, command) in pipeline.seq.iter().enumerate() {
                     let before = self.directories.clone();
                     self.recording.is_next_piped = index > 0 && matches!(command, ast::Command::Simple(_));
                     self.command(command);
+                    if !follows_success || pipeline.seq.len() > 1 {
+                        self.variables.restore(mark);
+                    }
                     visited = either(&visited, &self.directories);
                     if !is_certain || !matches!(command, ast::Command::Simple(_)) {
                         self.directories = either(&before, &self.directories);
                     }
                 }
+                after_first.get_or_insert(self.variables.mark());
             }
             self.directories = visited;
+            self.variables.restore(after_first.unwrap_or(start));
+            if matches!(separator, ast::SeparatorOperator::Async) {
+                self.variables.restore(start);
+                self.variables.may_have_skipped = may_have_skipped;
+            }
         }
     }
 
     fn command(&mut self, command: &ast::Command) {
+        self.variables.may_have_skipped |= !matches!(command, ast::Command::Simple(_));
         match command {
             ast::Command::Simple(simple) => self.simple(simple),
             ast::Command::Compound(compound, redirections) => {
@@ -207,8 +302,11 @@ impl<'a> Reader<'a> {
                 self.recording.has_function = true;
                 self.directories = None;
                 let first = self.script.commands.len();
-                self.redirections(function.body.1.as_ref());
-                self.compound(&function.body.0);
+                self.variables.redefine_programs();
+                self.isolated(|reader| {
+                    reader.redirections(function.body.1.as_ref());
+                    reader.compound(&function.body.0);
+                });
                 self.mark_repeated(first);
             }
             ast::Command::ExtendedTest(test, redirections) => {
@@ -220,25 +318,31 @@ impl<'a> Reader<'a> {
 
     fn compound(&mut self, compound: &Compound) {
         match compound {
-            Compound::Arithmetic(arithmetic) => self.arithmetic(&arithmetic.expr.value),
+            Compound::Arithmetic(arithmetic) => self.arithmetic_command(&arithmetic.expr.value),
             Compound::BraceGroup(ast::BraceGroupCommand { list, .. })
-            | Compound::Subshell(ast::SubshellCommand { list, .. }) => self.list(list),
+            | Compound::Subshell(ast::SubshellCommand { list, .. }) => self.branch(list),
             Compound::ForClause(clause) => {
-                for value in clause.values.iter().flatten() {
-                    self.word(&value.value);
-                }
+                self.loop_values(clause);
                 self.record(Form::Values, clause.values.iter().flatten().map(|value| &*value.value));
                 // Setting PATH and its like changes what every command in the loop does.
                 let name = &clause.variable_name;
-                if name.len() > 1 && !name.contains(char::is_lowercase) || name.ends_with("_proxy") {
+                if variables::steers_programs(name) {
                     self.parts += 1;
-                    let assignment = self.assignment(&format!("{name}=$_"));
+                    let assignment = Word::Computed {
+                        start: format!("{name}="),
+                        end: String::new(),
+                        count: Count::One,
+                        is_number: false,
+                    };
                     self.script.commands.push(Command::new(format!("{name}=…"), Words(vec![assignment])));
                 }
                 if builtins::is_evaluated(name) {
                     self.unknown(name);
                 }
+                let mark = self.variables.mark();
+                self.variables.assign(name);
                 self.repeated(&[&clause.body.list]);
+                self.variables.restore(mark);
             }
             Compound::WhileClause(clause) | Compound::UntilClause(clause) => {
                 self.repeated(&[&clause.0, &clause.1.list])
@@ -249,20 +353,17 @@ impl<'a> Reader<'a> {
                     self.word(&word.value);
                 }
                 for list in clause.cases.iter().filter_map(|case| case.cmd.as_ref()) {
-                    self.list(list);
+                    self.branch(list);
                 }
             }
             Compound::IfClause(clause) => {
                 let others =
                     clause.elses.iter().flatten().flat_map(|other| other.condition.iter().chain([&other.body]));
                 for list in [&clause.condition, &clause.then].into_iter().chain(others) {
-                    self.list(list);
+                    self.branch(list);
                 }
             }
-            Compound::ArithmeticForClause(ast::ArithmeticForClauseCommand { body, .. }) => {
-                self.unknown(&compound.to_string());
-                self.repeated(&[&body.list]);
-            }
+            Compound::ArithmeticForClause(clause) => self.arithmetic_loop(clause),
             Compound::Coprocess(coprocess) => {
                 self.unknown(&compound.to_string());
                 self.command(&coprocess.body);
@@ -281,7 +382,7 @@ impl<'a> Reader<'a> {
         let (before, first) = (self.directories.clone(), self.script.redirections.len());
         let first_command = self.script.commands.len();
         for list in lists.iter() {
-            self.list(list);
+            self.branch(list);
         }
         self.mark_repeated(first_command);
         if self.directories != before {
@@ -310,96 +411,13 @@ impl<'a> Reader<'a> {
                 BinaryTest(operator, left, right) => (operator.to_string(), vec![left, right]),
             };
             for operand in operands {
-                self.operand(&operand.value);
-                if matches!(&*operator, "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" | "-v" | "-R") {
-                    self.arithmetic(&operand.value);
+                match &*operator {
+                    "-v" | "-R" if variables::is_name(&operand.value) => {}
+                    "-v" | "-R" => self.unknown(&operand.value),
+                    "-eq" | "-ne" | "-lt" | "-le" | "-gt" | "-ge" => _ = self.arithmetic(&operand.value),
+                    // Within `[[ ]]` a word is neither split nor expanded to file names.
+                    _ => _ = self.pieces(&operand.value, Context::Assignment),
                 }
-            }
-        }
-    }
-
-    fn simple(&mut self, simple: &ast::SimpleCommand) {
-        let is_piped = std::mem::take(&mut self.recording.is_next_piped);
-        let mut words: Vec<Word> =
-            simple.prefix.iter().flat_map(|prefix| &prefix.0).filter_map(|item| self.item(item, true)).collect();
-        let program = words.len();
-        words.extend(simple.word_or_name.iter().map(|word| self.word(&word.value)));
-        words.extend(simple.suffix.iter().flat_map(|suffix| &suffix.0).filter_map(|item| self.item(item, false)));
-        if words.is_empty() || !self.has_room(1) {
-            return;
-        }
-
-        let (outer, before) = (self.script.commands.len(), self.directories.clone());
-        let mut hidden = Vec::new();
-        let all_launched = launchers::launched(&words[program..]);
-        let is_script_parsed = all_launched.iter().any(|launched| matches!(launched, Launched::Script(_)));
-        self.record_command(simple, is_script_parsed, is_piped);
-        for launched in all_launched {
-            // A wrapper may have an option to change directory.
-            if words[program]
-                .program()
-                .is_some_and(|name| name == "find" || name == "trap" || crate::pattern::command::is_wrapper(name))
-            {
-                self.directories = None;
-            }
-            match launched {
-                Launched::Script(script) => self.line(&script),
-                _ if !self.has_room(1) => {}
-                Launched::Command(words) => hidden.push(Hidden { words, is_repeated: false }),
-                Launched::Unknown => hidden.push(Hidden { words: Words::any_command(), is_repeated: true }),
-            }
-        }
-        hidden.extend(self.script.commands.drain(outer..).flat_map(Command::into_hidden));
-        if launchers::may_repeat(&words[program..]) {
-            for inner in &mut hidden {
-                inner.is_repeated = true;
-            }
-        }
-        self.directories = self.after(&words[program..], before);
-        if builtins::evaluates_word(&words, program) || is_two_commands_to_dash(simple) {
-            self.unknown(&simple.to_string());
-        }
-        self.script.commands.push(Command { hidden, ..Command::new(simple.to_string(), Words(words)) });
-    }
-
-    /// Where a command that succeeds leaves the shell.
-    fn after(&self, words: &[Word], before: Directories) -> Directories {
-        // Once the directory is unknown, `cd` itself may have been redefined.
-        let Some((program, arguments)) = words.split_first().filter(|_| before.is_some()) else { return before };
-        match (program.literal()?, arguments) {
-            ("cd", _) if self.may_set_directories => None,
-            ("cd", []) => Some(BTreeSet::from([self.anchors.home.clone()])),
-            ("cd", [Word::Literal(directory)]) if !directory.starts_with('-') => {
-                resolved(directory, &before).filter(|all| all.iter().all(|one| one.len() <= LONGEST_DIRECTORY))
-            }
-            (
-                "cd" | "pushd" | "popd" | "source" | "." | "eval" | "builtin" | "command" | "trap" | "alias" | "enable",
-                _,
-            ) => None,
-            _ => before,
-        }
-    }
-
-    fn item(&mut self, item: &Item, is_before_program: bool) -> Option<Word> {
-        match item {
-            Item::IoRedirect(redirection) => {
-                self.redirection(redirection);
-                None
-            }
-            Item::AssignmentWord(assignment, word) => {
-                if let ast::AssignmentName::ArrayElementName(_, index) = &assignment.name {
-                    self.arithmetic(index);
-                }
-                if matches!(&assignment.value, ast::AssignmentValue::Array(items) if items.iter().any(|(key, _)| key.is_some()))
-                {
-                    self.unknown(&word.value);
-                }
-                Some(if is_before_program { self.assignment(&word.value) } else { self.word(&word.value) })
-            }
-            Item::Word(word) => Some(self.word(&word.value)),
-            Item::ProcessSubstitution(_, subshell) => {
-                self.list(&subshell.list);
-                Some(Word::Literal("/dev/fd/63".into()))
             }
         }
     }
@@ -419,7 +437,9 @@ impl<'a> Reader<'a> {
             {
                 return;
             }
-            ast::IoRedirect::File(_, _, ProcessSubstitution(_, subshell)) => return self.list(&subshell.list),
+            ast::IoRedirect::File(_, _, ProcessSubstitution(_, subshell)) => {
+                return self.substitution(|reader| reader.list(&subshell.list));
+            }
             ast::IoRedirect::File(_, kind, Filename(word) | Duplicate(word)) => (kind, word),
             ast::IoRedirect::OutputAndError(word, _) => (&Kind::Write, word),
             ast::IoRedirect::HereString(_, word) => return drop(self.word(&word.value)),
@@ -459,13 +479,6 @@ impl<'a> Reader<'a> {
         };
         self.script.redirections.extend(verbs.iter().map(redirection));
     }
-}
-
-/// dash has no `&>`, so there `a &>file b` runs `a` in the background, and then `b`.
-fn is_two_commands_to_dash(simple: &ast::SimpleCommand) -> bool {
-    let items = simple.suffix.iter().flat_map(|suffix| &suffix.0);
-    let mut rest = items.skip_while(|item| !matches!(item, Item::IoRedirect(ast::IoRedirect::OutputAndError(..))));
-    rest.any(|item| !matches!(item, Item::IoRedirect(_)))
 }
 
 fn resolved(target: &str, directories: &Directories) -> Option<BTreeSet<String>> {

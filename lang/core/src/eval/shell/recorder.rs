@@ -4,11 +4,15 @@ use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, IoFileRedirectK
 
 use super::Reader;
 use super::recording::{Form, Recording, WrittenCommand};
+use super::variables::Value;
 
 impl Reader<'_> {
     pub(super) fn record<'w>(&mut self, form: Form, words: impl IntoIterator<Item = &'w str>) {
         let Recording { commands: Some(commands), substitutions, has_function, .. } = &mut self.recording else {
             return;
+        };
+        let literal = |(name, value): &(String, Value)| {
+            Some((name.clone(), value.iter().map(|piece| piece.character()).collect::<Option<String>>()?))
         };
         commands.push(WrittenCommand {
             form,
@@ -16,6 +20,7 @@ impl Reader<'_> {
             words: words.into_iter().map(str::to_owned).collect(),
             here_strings: Vec::new(),
             here_documents: Vec::new(),
+            known: self.choice.values.iter().filter_map(literal).collect(),
             directories: self.directories.clone(),
             is_forwarded: *substitutions > 0 || *has_function,
             is_script_parsed: false,

@@ -34,6 +34,8 @@ pub(crate) struct WrittenCommand {
     pub here_strings: Vec<String>,
     /// Each document, with whether the shell expands it.
     pub here_documents: Vec<(String, bool)>,
+    /// The variables that certainly have these values.
+    pub known: Vec<(String, String)>,
     pub directories: Directories,
     pub is_forwarded: bool,
     pub is_script_parsed: bool,

@@ -2,20 +2,19 @@
 //!
 //! Here `Piece::Text` is text that is not known, and `Piece::Words` is a blank at which a field ends.
 
-use brush_parser::ParserOptions;
-use brush_parser::word::{self, TildeExpr, WordPiece, WordPieceWithSource};
+use brush_parser::word::{TildeExpr, WordPiece, WordPieceWithSource};
 use polc_syntax::limits;
 
-use super::ShellError;
-use super::expansion::is_shallow;
+use super::expansion::parse_word;
 use super::invocations::{Expander, UNKNOWN};
 use super::words::Piece;
+use super::{ShellError, output};
 use crate::pattern::path;
 
 pub fn text_of(pieces: &[Piece]) -> String {
     let character = |piece: &Piece| match piece {
         Piece::Bare(c) | Piece::Quoted(c) => *c,
-        Piece::Text => UNKNOWN,
+        Piece::Text | Piece::Integer | Piece::Digits | Piece::Split => UNKNOWN,
         Piece::Words => ' ',
     };
     pieces.iter().map(character).collect()
@@ -49,9 +48,8 @@ impl Expander<'_> {
     }
 
     fn substituted(&mut self, written: &str, is_document: bool) -> Result<Vec<Piece>, ShellError> {
-        let parse = if is_document { word::parse_heredoc } else { word::parse };
         let is_plain = is_document && !written.contains(['$', '`']);
-        let parsed = (!is_plain && is_shallow(written)).then(|| parse(written, &ParserOptions::default()).ok());
+        let parsed = (!is_plain).then(|| parse_word(written, is_document));
         let Some(parsed) = parsed.flatten() else { return Ok(written.chars().map(Piece::Quoted).collect()) };
         let mut pieces = Vec::new();
         self.substitute(written, &parsed, is_document, &mut pieces)?;
@@ -86,7 +84,10 @@ impl Expander<'_> {
                 }
                 WordPiece::ParameterExpansion(_) => self.parameter(written.get(*start_index..*end_index).unwrap_or("")),
                 WordPiece::CommandSubstitution(line) | WordPiece::BackquotedCommandSubstitution(line) => {
-                    self.variable("PWD").filter(|_| line.trim() == "pwd")
+                    let line = output::substituted_line(written.get(*start_index..*end_index).unwrap_or(""), line);
+                    // A document of several words is prose.
+                    let name = output::document_text(line).filter(|text| !text.contains(char::is_whitespace));
+                    name.map(str::to_owned).or_else(|| self.variable("PWD").filter(|_| line.trim() == "pwd"))
                 }
                 WordPiece::TildeExpansion(_) | WordPiece::ArithmeticExpression(_) => None,
             };
@@ -104,7 +105,8 @@ impl Expander<'_> {
     }
 
     pub fn variable(&self, name: &str) -> Option<String> {
-        self.variables.get(name).cloned().or_else(|| match name {
+        let known = self.known.iter().find(|(other, _)| other == name).map(|(_, value)| value);
+        known.or(self.variables.get(name)).cloned().or_else(|| match name {
             "HOME" => Some(self.anchors.home.clone()),
             "PWD" => Some(self.directory.clone()),
             _ => self.environment.variable(name),

@@ -1,7 +1,10 @@
 //! The words of a command, as far as they can be known before the shell runs it.
 
+use std::sync::Arc;
+
 use crate::pattern::command::{self, SEPARATOR};
 use crate::pattern::{Language, Step, Steps};
+use crate::ranges::Ranges;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Piece {
@@ -11,7 +14,38 @@ pub enum Piece {
     Text,
     /// Any text, which may end this word and add others.
     Words,
+    /// Digits, perhaps with a minus sign.
+    Integer,
+    /// Digits, minus signs and blanks, or nothing.
+    Digits,
+    /// Follows `Digits` that the shell may split into any number of words.
+    Split,
 }
+
+impl Piece {
+    pub fn character(self) -> Option<char> {
+        if let Self::Bare(c) | Self::Quoted(c) = self { Some(c) } else { None }
+    }
+}
+
+/// Whether arithmetic would find only numbers in this text.
+pub fn is_numeric(pieces: &[Piece]) -> bool {
+    pieces.iter().all(|piece| matches!(piece, Piece::Quoted('0'..='9' | '-') | Piece::Integer | Piece::Digits))
+}
+
+/// Where an expansion stands.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Context {
+    /// Outside quotes, where its value is split.
+    Word,
+    Assignment,
+    Quotes,
+    /// In a here-document or in arithmetic, where quotes are ordinary characters.
+    Document,
+}
+
+/// The characters of [`Piece::Digits`].
+const NUMERIC: &str = "0123456789- \t\n";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Word {
@@ -21,7 +55,7 @@ pub enum Word {
         start: String,
         end: String,
         count: Count,
-        /// Whether the word is `$?` or the like, and nothing else.
+        /// Whether the word is a number, such as `$?`, and nothing else.
         is_number: bool,
     },
 }
@@ -54,23 +88,19 @@ impl Word {
         let globs: Vec<(usize, usize)> =
             pieces.iter().enumerate().filter_map(single).chain(pair('[', ']')).chain(extended).chain(braces).collect();
 
-        let expansions = (0..pieces.len()).filter(|at| matches!(pieces[*at], Piece::Text | Piece::Words));
+        let expansions = (0..pieces.len()).filter(|at| pieces[*at].character().is_none());
         let computed: Vec<usize> = globs.iter().flat_map(|(start, end)| [*start, *end]).chain(expansions).collect();
-        let text = |pieces: &[Piece]| {
-            pieces
-                .iter()
-                .filter_map(|piece| if let Piece::Bare(c) | Piece::Quoted(c) = piece { Some(*c) } else { None })
-                .collect()
-        };
+        let text = |pieces: &[Piece]| pieces.iter().filter_map(|piece| piece.character()).collect();
         let Some((first, last)) = computed.iter().min().zip(computed.iter().max()) else {
             return Self::Literal(text(pieces));
         };
-        let count = match (pieces.contains(&Piece::Words), globs.is_empty()) {
+        let count = match (pieces.contains(&Piece::Words) || pieces.contains(&Piece::Split), globs.is_empty()) {
             (true, _) => Count::Any,
             (_, false) => Count::Alike,
             (_, true) => Count::One,
         };
-        Self::Computed { start: text(&pieces[..*first]), end: text(&pieces[last + 1..]), count, is_number: false }
+        let is_number = matches!(pieces, [Piece::Integer | Piece::Digits] | [Piece::Digits, Piece::Split]);
+        Self::Computed { start: text(&pieces[..*first]), end: text(&pieces[last + 1..]), count, is_number }
     }
 
     pub fn literal(&self) -> Option<&str> {
@@ -99,6 +129,7 @@ impl Word {
     pub fn may_be(&self, text: &str) -> bool {
         match self {
             Self::Literal(literal) => literal == text,
+            Self::Computed { is_number: true, .. } => text.chars().all(|c| NUMERIC.contains(c)),
             Self::Computed { count: Count::Any, .. } => true,
             Self::Computed { start, end, .. } => text.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
         }
@@ -108,6 +139,11 @@ impl Word {
         let led = |text: &str| Steps::of(Step::Char(SEPARATOR)).then(Steps::text(text));
         let (start, end, count) = match self {
             Self::Literal(text) => return led(text),
+            Self::Computed { is_number: true, count, .. } => {
+                let characters = NUMERIC.chars().map(|c| Ranges::one(c.into())).collect::<Ranges>();
+                let number = led("").then(Steps::of(Step::Class(Arc::new(characters))).repeated());
+                return if *count == Count::One { number } else { number.repeated() };
+            }
             Self::Computed { start, end, count, .. } => (start, end, count),
         };
         let one = || led(start).then(Steps::of(Step::Run(Some(SEPARATOR)))).then(Steps::text(end));
@@ -140,6 +176,15 @@ impl Words {
         let is_one = |program: Option<&str>| program.is_some_and(|name| programs.contains(&name));
         let first = words.next().flatten();
         is_one(first) || first.is_some_and(command::is_wrapper) && words.any(is_one)
+    }
+
+    /// For a command whose program, such as `'a=b/git'`, patterns would take for an assignment: the same with `./`.
+    pub(super) fn with_program_as_path(&self) -> Option<Self> {
+        let is_like_assignment = |word: &&Word| word.start().split('/').next().is_some_and(|first| first.contains('='));
+        let mut program = self.0.first().filter(is_like_assignment)?.clone();
+        let (Word::Literal(start) | Word::Computed { start, .. }) = &mut program;
+        start.insert_str(0, "./");
+        Some(Self([&[program], &self.0[1..]].concat()))
     }
 
     pub fn language(&self) -> Language {
