@@ -4,7 +4,7 @@ use polc_syntax::text;
 use sha2::{Digest, Sha256};
 
 /// Keys that hold secrets.
-const KEYS: [&str; 6] = ["env", "environment", "oauth", "pluginconfigs", "query_params", "set"];
+const KEYS: [&str; 8] = ["auth", "env", "environment", "oauth", "pass", "pluginconfigs", "query_params", "set"];
 /// A key also holds secrets if it has one of these words between `_` or `-`, in the singular or the plural.
 const WORDS: [&str; 3] = ["header", "key", "token"];
 /// A key with one of these endings also holds secrets.

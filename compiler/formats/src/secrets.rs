@@ -10,6 +10,7 @@ use polc_syntax::source::{Authorship, FileId, SourceFile, Sources};
 use serde::de::IgnoredAny;
 
 use crate::format::Format;
+use crate::jsonc::{self, TrailingCommas};
 use crate::layers::File;
 pub use crate::secret_keys::holds_secrets;
 use crate::secret_keys::resembles_secret_key;
@@ -87,14 +88,32 @@ impl<'s> Redaction<'s> {
     }
 }
 
-fn secrets_in(SourceFile { name, text, .. }: &SourceFile) -> Vec<Range<usize>> {
+/// The text without its comments, if it is JSON that has some.
+fn uncommented(text: &str) -> Option<String> {
+    let json = jsonc::without_comments(text, TrailingCommas::Allowed);
+    (json != text && json.trim_start().starts_with('{')).then_some(json)
+}
+
+/// The tree of settings in JSON with or without comments, in TOML or in YAML.
+pub(crate) fn parse(name: &str, text: &str) -> Option<Node> {
+    let json = uncommented(text);
+    let text = json.as_deref().unwrap_or(text);
     let is_toml = detection::extension(name).is_some_and(|extension| extension == "toml");
     let as_yaml =
         || yaml::parse(text, FileId::ROOT).ok().filter(|root| !is_toml && matches!(root.value, Value::Map(_)));
-    let mut secrets = tokens(text);
     // YAML takes some broken JSON, and gives it other keys than were meant.
     let is_broken_json = text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_err();
-    match toml::parse_quietly(text).or_else(as_yaml).filter(|_| !is_broken_json) {
+    toml::parse_quietly(text).or_else(as_yaml).filter(|_| !is_broken_json)
+}
+
+fn secrets_in(SourceFile { name, text, .. }: &SourceFile) -> Vec<Range<usize>> {
+    let (mut secrets, json) = (tokens(text), uncommented(text));
+    if let Some(json) = &json {
+        // A comment may stand between an option and its value, and may hold settings that are switched off.
+        secrets.extend(tokens(json));
+        find_values_leniently(text, &mut secrets);
+    }
+    match parse(name, text) {
         Some(root) => {
             let unknown_keys = LazyCell::new(|| unknown_keys(name, text));
             let is_misspelt = |key: &Node, name: &str| resembles_secret_key(name) && unknown_keys.contains(&key.range);
@@ -102,7 +121,7 @@ fn secrets_in(SourceFile { name, text, .. }: &SourceFile) -> Vec<Range<usize>> {
                 |key: &Node| key.as_text().is_some_and(|name| holds_secrets(name) || is_misspelt(key, name));
             find_values(&root, false, &is_secret_key, &mut secrets);
         }
-        None => find_values_leniently(text, &mut secrets),
+        None => find_values_leniently(json.as_deref().unwrap_or(text), &mut secrets),
     }
     secrets
 }

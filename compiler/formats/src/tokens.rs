@@ -17,6 +17,7 @@ pub fn redacted(text: &str) -> String {
 /// Where a text has a well-known shape of token, the user in a URL, or the value of `--api-key`, `KEY=` and the like.
 pub fn tokens(text: &str) -> Vec<Range<usize>> {
     let mut found = well_known_tokens(text);
+    found.extend(header_values(text));
 
     let is_blank_or_quote = |c: char| c.is_whitespace() || "\"'\\".contains(c);
     // A reviewer must still see a command's substitutions and a rule's wildcards.
@@ -65,6 +66,34 @@ pub fn tokens(text: &str) -> Vec<Range<usize>> {
         follows_scheme = is_value && ["basic", "bearer", "token"].contains(&&*previous);
     }
     found
+}
+
+/// The value in each `--header "Name: value"`, without a scheme such as `Bearer`. It ends where a shell's syntax starts.
+fn header_values(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let is_gap = |c: char| c.is_whitespace() || "\"'\\,=".contains(c);
+    let value_after = move |(at, option): (usize, &str)| {
+        let rest = &text[at + option.len()..];
+        let header = rest.trim_start_matches(is_gap);
+        let gap = &rest[..rest.len() - header.len()];
+        let after_name = header.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let name = header[..header.len() - after_name.len()].to_ascii_lowercase();
+        let is_option = !gap.is_empty() && text[..at].chars().next_back().is_none_or(is_gap);
+        if !is_option || ["", "accept", "content-type", "user-agent"].contains(&&*name) {
+            return None;
+        }
+        let is_quoted = gap.ends_with(['"', '\'']);
+        let value = after_name.strip_prefix(':')?.trim_start_matches(|c: char| is_quoted && c == ' ');
+        let is_scheme = |word: &str| ["basic", "bearer", "token"].iter().any(|it| word.eq_ignore_ascii_case(it));
+        let end =
+            value.find(|c: char| "\"'\\\n$`*;|&<>(){}[]".contains(c) || c == ' ' && !is_quoted).unwrap_or(value.len());
+        let scheme = value[..end].split(' ').next().filter(|word| is_scheme(word)).map_or(0, |word| word.len() + 1);
+        let start = text.len() - value.len();
+        (scheme < end).then_some(start + scheme..start + end)
+    };
+    ["--header", "--headers", "-H"]
+        .into_iter()
+        .flat_map(move |option| text.match_indices(option))
+        .filter_map(value_after)
 }
 
 /// The text with each range replaced by a marker. Line breaks within a range are kept.
