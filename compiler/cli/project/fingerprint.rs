@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use polc_formats::programs;
 use polc_formats::secrets::{self, Redaction};
 use polc_runtime::system::sha256;
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -30,7 +31,12 @@ pub fn all(diagnostics: &[Diagnostic], sources: &Sources, name_of: impl Fn(&str)
         let file = if source.is_std { source.name.clone() } else { name_of(&source.name) };
         let marked =
             (code != Code::InlineSecret).then(|| marked_text(&source.text, span.range(), redaction.secrets(span.file)));
-        let key = json!([code, file, marked, quotations(&message)]).to_string();
+        let mut quoted = quotations(&message);
+        // The marked text may be only the program, and what it downloads may be among its arguments.
+        if code == Code::PipedDownload {
+            quoted.extend(programs::command_at(source, &span.range()));
+        }
+        let key = json!([code, file, marked, quoted]).to_string();
         let count = counts.entry(key.clone()).or_default();
         *count += 1;
         let fingerprint = sha256(format!("{key}{count}"))[..LENGTH].to_owned();
