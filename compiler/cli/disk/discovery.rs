@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
+use polc_formats::Format;
 use polc_syntax::limits;
 use polc_syntax::text::quote;
 
@@ -32,6 +33,7 @@ pub fn policies_in(directory: &str, is_excluded: impl Fn(&Path) -> bool) -> Resu
     let targets: Vec<(&String, PathBuf)> =
         links.iter().filter_map(|link| Some((link, real(Path::new(link))?))).collect();
     let (mut found, top) = (Vec::new(), policies::tidy(Path::new(directory)));
+    let named = gemini_policy_paths(&names);
     for name in names {
         // An agent finds the file through the link, and the link's name tells which agent's format the file has.
         let linked = targets.iter().find_map(|(link, target)| {
@@ -41,12 +43,35 @@ pub fn policies_in(directory: &str, is_excluded: impl Fn(&Path) -> bool) -> Resu
         });
         let name = linked.unwrap_or(name);
         let path = Path::new(&name);
-        if !is_excluded(path) && !lookalikes::is_set_aside(path.strip_prefix(&top).unwrap_or(path)) && is_policy(path)?
+        let is_named = || path.ancestors().take(2).filter_map(real).any(|it| named.contains(&it));
+        let is_set_aside = lookalikes::is_set_aside(path.strip_prefix(&top).unwrap_or(path));
+        if !is_excluded(path)
+            && (!named.is_empty() && is_named() && has_gemini_rules(path) || !is_set_aside && is_policy(path)?)
         {
             found.push(name);
         }
     }
     Ok(found)
+}
+
+/// The real paths from which Gemini CLI's settings among these files load policy files.
+fn gemini_policy_paths(names: &[String]) -> BTreeSet<PathBuf> {
+    let mut found = BTreeSet::new();
+    for name in names.iter().filter(|name| Path::new(name).ends_with(".gemini/settings.json")) {
+        let project = Path::new(".").join(name.trim_end_matches(".gemini/settings.json"));
+        let paths = polc_formats::gemini_policy_paths(&policies::read_text(name).unwrap_or_default());
+        found.extend(paths.iter().filter_map(|path| project.join(path).canonicalize().ok()));
+    }
+    found
+}
+
+/// Whether a file is read as a policy file of Gemini CLI. It is a policy only where Gemini CLI loads it.
+pub fn has_gemini_rules(path: &Path) -> bool {
+    let is_toml = |path: &Path| path.extension().is_some_and(|extension| extension == "toml");
+    let name = path.to_string_lossy();
+    is_toml(path)
+        && path.canonicalize().is_ok_and(|real| is_toml(&real))
+        && policies::read_text(&*name).is_ok_and(|text| polc_formats::detect(&name, &text) == Format::Gemini)
 }
 
 /// In the order of their names: the files that git tracks, and the others that no `.gitignore` file names. No other

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use polc_core::pattern::path;
 use polc_formats::Format;
@@ -65,19 +65,29 @@ pub fn since(revision: &str, paths: &[String], input: &LoadArgs) -> Result<Chang
     let tops = &checkout.tops;
     let wanted = wanted(&checkout, paths)?;
     let (config, excuses) = excuses::compare(&checkout.sides)?;
-    let is_wanted = |name: &str| {
+    let is_asked_for = |name: &str| {
         wanted.iter().any(|wanted| snapshot::is_within(name, wanted) && !config.excludes_within(name, wanted))
     };
     let agent_files = [AgentFiles::find(&checkout.sides[0])?, AgentFiles::find(&checkout.sides[1])?];
     let mut candidates = agent_files.each_ref().map(AgentFiles::policy_candidates);
+    let followed = moved_out(&checkout, &candidates, &is_asked_for);
+    let is_wanted = |name: &str| is_asked_for(name) || followed.contains(name) && config.excludes_within(name, "");
     for names in &mut candidates {
         names.retain(|name| is_wanted(name) || !config.excludes_within(name, ""));
     }
     let [old_names, new_names] = [0, 1].map(|side| {
         let mut names = BTreeSet::new();
-        for name in candidates[side].iter().filter(|name| !lookalikes::is_set_aside(Path::new(name))) {
+        for name in &candidates[side] {
+            let path = PathBuf::from(format!("{}{name}", tops[side]));
+            let is_policy =
+                if agent_files.iter().any(|it| it.is_gemini_policy(name)) && discovery::has_gemini_rules(&path) {
+                    Ok(true)
+                } else if lookalikes::is_set_aside(Path::new(name)) {
+                    Ok(false)
+                } else {
+                    discovery::is_policy(&path)
+                };
             // A file that the old side refuses must not stop the change that mends it.
-            let is_policy = discovery::is_policy(Path::new(&format!("{}{name}", tops[side])));
             if is_policy.or_else(|error| if side == 0 { Ok(false) } else { Err(error) })? {
                 names.insert(*name);
             }
@@ -109,10 +119,17 @@ pub fn since(revision: &str, paths: &[String], input: &LoadArgs) -> Result<Chang
         dismissed: Vec::new(),
     };
     let is_policy = |name: &String| new_names.contains(name);
-    let (policies, mut others) = search.compare_policies([old, new], &is_wanted, &is_policy)?;
+    let (mut policies, mut others) = search.compare_policies([old, new], &is_wanted, &is_policy)?;
     let Search { mut digest, dismissed, .. } = search;
     names.retain(|name| !dismissed.contains(*name));
-    others.extend(agents::changes(&agent_files, &names, &is_wanted)?);
+    let agents::Changes { reviews, mut edited } = agents::changes(&agent_files, &names, &is_wanted)?;
+    for review in reviews {
+        let is_same = |it: &&mut Versions| review.names.iter().any(|name| name.is_some() && it.names.contains(name));
+        match policies.iter_mut().find(is_same) {
+            Some(versions) => versions.sides.remarks.changes.extend(review.diff.changes),
+            None => others.push(review),
+        }
+    }
     others.extend(excuses);
     for (name, commits) in &checkout.unreadable {
         if is_any_broken || is_wanted(name) || wanted.iter().any(|wanted| snapshot::is_within(wanted, name)) {
@@ -122,10 +139,27 @@ pub fn since(revision: &str, paths: &[String], input: &LoadArgs) -> Result<Chang
             digest.add(json!([name, commits]));
         }
     }
-    for name in others.iter().flat_map(|other| other.names.iter().flatten()).collect::<BTreeSet<_>>() {
+    // A file in which polc sees no change of meaning must not ride on an accepted review either.
+    edited.extend(others.iter().flat_map(|other| other.names.iter().flatten().cloned()));
+    for name in &edited {
         digest.add_file(&checkout.sides, name)?;
     }
     Ok(Changed { policies, others, config, digest: Some(digest) })
+}
+
+/// The new files to which a file under review may have moved: git says so, or they have the name of one that is gone.
+fn moved_out(
+    checkout: &Checkout,
+    [old, new]: &[BTreeSet<&String>; 2],
+    is_wanted: &dyn Fn(&str) -> bool,
+) -> BTreeSet<String> {
+    let gone = BTreeSet::from_iter(old.difference(new).copied().filter(|name| is_wanted(name)));
+    let file_names = BTreeSet::from_iter(gone.iter().map(|name| snapshot::file_name(name)));
+    let is_moved = |name: &&String| {
+        checkout.renamed.get(*name).is_some_and(|old| gone.contains(old))
+            || file_names.contains(snapshot::file_name(name))
+    };
+    new.difference(old).copied().filter(is_moved).cloned().collect()
 }
 
 fn resolves(loaded: &Result<LoadedPolicy, LoadError>) -> bool {

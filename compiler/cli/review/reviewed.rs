@@ -1,6 +1,6 @@
 //! What a review shows of one changed policy or file.
 
-use polc_analysis::diff::Verdict;
+use polc_analysis::diff::{Direction, Verdict};
 use polc_analysis::graph::listing::Listing;
 use polc_report::diff::DescribedChange;
 use polc_report::located::LocatedDiagnostic;
@@ -28,6 +28,25 @@ pub struct ChangedFile {
 impl Diff {
     pub fn verdict(&self) -> Verdict {
         polc_report::diff::verdict(&self.changes)
+    }
+
+    /// Adds what another comparison found in the same file. Its widening replaces a narrowing of the same subject.
+    pub fn add(&mut self, mut changes: Vec<DescribedChange>) {
+        if changes.is_empty() {
+            return;
+        }
+        let widens =
+            |subject: &str| changes.iter().any(|it| it.direction == Direction::Widens && it.subject == subject);
+        self.changes.retain(|change| change.direction != Direction::Narrows || !widens(&change.subject));
+        // A version that is missing or has errors was compared as another text.
+        for change in &mut changes {
+            change.rules.retain(|cited| {
+                let file = self.sources[cited.side as usize].files.first();
+                file.is_some_and(|file| cited.last_line <= file.text.lines().count())
+            });
+        }
+        self.changes.extend(changes);
+        self.changes.sort_by_key(DescribedChange::rank);
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Remarks {
     note: Option<&'static str>,
     /// How the change may widen in a way that the comparison does not show.
     doubt: Option<&'static str>,
+    /// What the change means together with other files of the repository.
+    pub changes: Vec<DescribedChange>,
 }
 
 impl Sides {
@@ -49,7 +51,8 @@ impl Sides {
             let defaults = loading::without_file(&path_of(file, tops[side]), format_of(file, tops[side], input), input);
             defaults.map(|defaults| defaults.relative_to(tops[side]))
         };
-        let sides = |policies, note, doubt| Ok(Self { policies, remarks: Remarks { note, doubt } });
+        let sides =
+            |policies, note, doubt| Ok(Self { policies, remarks: Remarks { note, doubt, changes: Vec::new() } });
         match (old, new) {
             (_, Some(new)) if !new.resolves() => sides([loading::empty()?, new], None, None),
             (Old::Loaded(old), Some(new)) if old.resolves() => sides([*old, new], None, None),
@@ -93,7 +96,8 @@ impl Sides {
 }
 
 impl Remarks {
-    pub fn add_to(&self, diff: &mut Diff, name: &str) {
+    pub fn add_to(self, diff: &mut Diff, name: &str) {
+        diff.add(self.changes);
         diff.note = self.note.or(diff.note);
         if let Some(doubt) = self.doubt {
             let mut change = DescribedChange::unproved(quote(name), doubt.to_owned());

@@ -5,6 +5,7 @@
 mod claude_code;
 mod codex;
 pub mod commands;
+pub mod context;
 mod detection;
 mod format;
 mod gemini;
@@ -37,6 +38,7 @@ pub use self::claude_code::answer as claude_code_answer;
 pub use self::claude_code::tool_rules;
 pub use self::detection::{detect, is_policy};
 pub use self::format::Format;
+pub use self::gemini::policy_paths as gemini_policy_paths;
 pub use self::provenance::tool_format;
 pub use self::reader::{Overridden, Translation};
 pub use self::translation::{precedence, translate};

@@ -11,6 +11,7 @@ mod excuses;
 mod formats;
 mod git;
 mod history;
+mod indirect;
 mod installer;
 mod leaves;
 mod meaning;

@@ -8,7 +8,7 @@ use super::wildcard;
 #[rustfmt::skip]
 const COMMAND_KEYS: &[&str] = &[
     "*command", "*Helper", "*Wrapper", "*Executable", "*AuthRefresh", "awsCredentialExport", "notify", "bash", "powershell",
-    "windows", "linux", "osx", "install", "start", "plugin", "*-cmd",
+    "windows", "linux", "osx", "install", "start", "*-cmd",
 ];
 
 /// Writes the commands at and beneath a value as lines of a shell script.
@@ -24,7 +24,6 @@ pub fn add(keys: Keys, path: &mut Vec<String>, value: &Value, script: &mut Strin
         let arguments = || value.get("args").into_iter().flat_map(Value::texts).map(quoted).collect::<String>();
         match (key.as_str(), &child.data) {
             _ if !keys.counts(path) => {}
-            ("plugin", _) => script.extend(child.texts().into_iter().map(|file| quoted(file) + "\n")),
             ("lint-cmd", _) => {
                 // Aider lets a language's name and a colon come first.
                 script.extend(child.texts().into_iter().map(|line| line.replacen(": ", "\n", 1) + "\n"));

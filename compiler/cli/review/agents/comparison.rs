@@ -15,13 +15,17 @@ use super::table::{Contents, Kind, Syntax};
 use super::written::{self, Difference};
 use crate::review::reviewed::Diff;
 
-/// `remark` is what else is known to differ. It is reported unless something in the texts is unproved already.
-pub fn compare(kind: Kind, names: [&str; 2], sides: [&Settings; 2], remark: Option<&str>) -> Diff {
+pub fn citations(kind: Kind, names: [&str; 2], sides: [&Settings; 2]) -> Citations {
     let shown = [0, 1].map(|side| match (sides[side].masked_text(), kind.syntax) {
         (text, Syntax::Markdown | Syntax::Script) => secrets::redacted(&text),
         (text, _) => secrets::redacted_file(&SourceFile::new(names[side].to_owned(), text)),
     });
-    let mut citations = Citations::new(names, sides.map(|side| side.text.as_str()), shown);
+    Citations::new(names, sides.map(|side| side.text.as_str()), shown)
+}
+
+/// `remark` is what else is known to differ. It is reported unless something in the texts is unproved already.
+pub fn compare(kind: Kind, names: [&str; 2], sides: [&Settings; 2], remark: Option<&str>) -> Diff {
+    let mut citations = citations(kind, names, sides);
     let [old, new] = sides;
     let mut unknown = Vec::new();
     if let Some(error) = &new.error {

@@ -26,6 +26,8 @@ pub struct AgentFiles<'s> {
     pub(super) snapshot: &'s Snapshot,
     /// Each file's kind, by the name under which an agent finds the file. That name may lead through a link.
     pub(super) kinds: BTreeMap<String, Kind>,
+    /// The policy files that Gemini CLI's settings name, each with those settings.
+    pub(super) gemini_policies: BTreeMap<String, String>,
     /// The files that count only because they lie in an agent's own directory.
     pub(super) unlisted: BTreeMap<String, Kind>,
     /// The links that lead out of the repository from where an agent looks, and the policies that are links to another
@@ -39,8 +41,13 @@ impl<'s> AgentFiles<'s> {
             let mut markers = table::PLUGIN_MARKERS.iter().map(|marker| join(directory, marker));
             markers.any(|marker| snapshot.is_directory(&marker) || snapshot.file(&marker).is_some())
         };
-        let mut files =
-            Self { snapshot, kinds: BTreeMap::new(), unlisted: BTreeMap::new(), opaque_links: BTreeSet::new() };
+        let mut files = Self {
+            snapshot,
+            kinds: BTreeMap::new(),
+            gemini_policies: BTreeMap::new(),
+            unlisted: BTreeMap::new(),
+            opaque_links: BTreeSet::new(),
+        };
         // Each name comes with the links to directories that it leads through, so that none is followed twice.
         let mut pending: Vec<(String, &String, Vec<&String>)> =
             snapshot.entries().map(|(name, _)| (name.clone(), name, Vec::new())).collect();
@@ -77,6 +84,7 @@ impl<'s> AgentFiles<'s> {
             }
         }
         files.add_included()?;
+        files.add_gemini_policies()?;
         Ok(files)
     }
 
@@ -108,6 +116,29 @@ impl<'s> AgentFiles<'s> {
             }
         }
         Ok(())
+    }
+
+    fn add_gemini_policies(&mut self) -> Result<(), DiskError> {
+        for (settings, kind) in self.kinds.iter().filter(|(_, kind)| **kind == table::GEMINI) {
+            for path in polc_formats::gemini_policy_paths(&self.settings(settings, *kind)?.text) {
+                let real = self.snapshot.resolve(&join(parent(parent(settings)), &path));
+                let inside = self.snapshot.beneath(&real).map(|(name, _)| name).filter(|name| parent(name) == real);
+                let names = inside.chain(self.snapshot.entry(&real).map(|_| &real));
+                for name in names.filter(|name| name.ends_with(".toml")) {
+                    self.gemini_policies.insert(name.clone(), settings.clone());
+                }
+            }
+        }
+        for name in self.gemini_policies.keys() {
+            self.unlisted.remove(name);
+            self.kinds.insert(name.clone(), table::GEMINI_POLICY);
+        }
+        Ok(())
+    }
+
+    /// Whether Gemini CLI's settings name this file as one of their policy files.
+    pub fn is_gemini_policy(&self, name: &str) -> bool {
+        self.gemini_policies.contains_key(name)
     }
 
     /// The names that a reader of policies should look at.

@@ -6,7 +6,9 @@ use super::value::Value;
 /// The front matter, which is empty if there is none, and whether it is closed. If not, it runs to the end.
 pub fn find_front_matter(text: &str) -> (&str, bool) {
     let mut lines = text.split_inclusive('\n');
-    let Some(first) = lines.next().filter(|line| line.trim_end() == "---") else { return ("", true) };
+    let Some(first) = lines.next().filter(|line| line.starts_with("---") && !line.starts_with("----")) else {
+        return ("", true);
+    };
     let length: usize = lines.take_while(|line| line.trim_end() != "---").map(str::len).sum();
     (&text[first.len()..][..length], first.len() + length < text.len())
 }
@@ -15,6 +17,11 @@ pub fn find_front_matter(text: &str) -> (&str, bool) {
 /// Positions are in the whole text.
 pub fn parse_front_matter(text: &str) -> Result<Value, SyntaxError> {
     let (yaml, is_closed) = find_front_matter(text);
+    // OpenCode takes the word for the language of the front matter, and other agents see no front matter at all.
+    let first = text.lines().next().and_then(|line| line.strip_prefix("---")).unwrap_or_default();
+    if !first.trim().is_empty() && !first.starts_with('-') {
+        return Err(SyntaxError::new(3, "agents differ on what text after the opening `---` means"));
+    }
     if !is_closed {
         return Err(SyntaxError::new(0, "the front matter is not closed"));
     }
@@ -68,6 +75,16 @@ pub fn inline_commands(text: &str) -> Vec<&str> {
                 commands.push(command.trim());
             }
         }
+    }
+    commands
+}
+
+/// OpenCode runs ``!`command` `` whatever stands before it.
+pub fn opencode_commands(mut text: &str) -> Vec<&str> {
+    let mut commands = Vec::new();
+    while let Some((command, rest)) = text.split_once("!`").and_then(|(_, rest)| rest.split_once('`')) {
+        commands.extend((!command.is_empty()).then(|| command.trim()));
+        text = rest;
     }
     commands
 }

@@ -7,14 +7,19 @@ mod comparison;
 mod entry;
 mod files;
 mod findings;
+mod layers;
 mod markdown;
+mod overrides;
 mod parse;
 mod permissions;
+mod plugins;
 mod programs;
 mod references;
 mod scripts;
 mod settings;
 mod shell;
+mod sources;
+mod substitutions;
 mod table;
 mod tasks;
 mod usage;
@@ -26,22 +31,34 @@ mod written;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use polc_syntax::text::quote;
+
 pub use self::files::{AgentFiles, AgentFilesError};
 pub use self::findings::check;
-use self::scripts::Script;
+use self::layers::Layers;
+use self::scripts::{Finder, Script};
 use self::settings::Settings;
+use self::sources::ReferenceCache;
 use self::table::{Contents, Kind, Syntax};
 use self::usage::{Role, Usage};
 use self::whole_files::{ChangedScript, Edit, Versions, exists};
+use self::written::Difference;
 use super::reviewed::{ChangedFile, Diff};
 use crate::disk::{self, DiskError, discovery, policies};
 
-/// `policies` are the files that a reader compares instead. `is_wanted` says whether the user asked about a name.
+pub struct Changes {
+    /// That of a policy has only what its reader cannot see.
+    pub reviews: Vec<ChangedFile>,
+    /// Every agent's file that differs, whether or not a review names it.
+    pub edited: BTreeSet<String>,
+}
+
+/// `policies` are the files that a reader compares. `is_wanted` says whether the user asked about a name.
 pub fn changes(
     sides: &[AgentFiles; 2],
     policies: &BTreeSet<&String>,
     is_wanted: &dyn Fn(&str) -> bool,
-) -> Result<Vec<ChangedFile>, DiskError> {
+) -> Result<Changes, DiskError> {
     let [old, new] = sides;
     let snapshots = [old.snapshot, new.snapshot];
     let is_wanted = |name: &str| is_wanted(name) || snapshots.iter().any(|side| is_wanted(&side.resolve(name)));
@@ -57,13 +74,19 @@ pub fn changes(
     // Code is compared among the scripts.
     let mut kinds: BTreeMap<&String, &Kind> = old.kinds.iter().chain(&new.kinds).collect();
     kinds.retain(|_, kind| **kind != table::PLUGIN_CODE);
-    for (name, kind) in kinds.iter().filter(|(name, _)| !policies.contains(**name) && is_wanted(name)) {
+    let mut edited: Vec<(&String, Kind)> = Vec::new();
+    for (name, kind) in kinds.iter().filter(|(name, _)| is_wanted(name)) {
+        if old.contains(name) != new.contains(name) || Edit::of_file(snapshots, name)?.is_some() {
+            edited.push((*name, **kind));
+        }
+    }
+    for (name, kind) in edited.iter().filter(|(name, _)| !policies.contains(*name)) {
         let diff = if found.contains_key(*name) {
             None
-        } else if is_opaque(**kind) {
-            unproved(sides, name, **kind)?
+        } else if is_opaque(*kind) {
+            unproved(sides, name, *kind)?
         } else {
-            compare_settings(sides, name, **kind)?
+            compare_settings(sides, name, *kind)?
         };
         found.extend(diff.map(|diff| ((*name).clone(), diff)));
     }
@@ -71,9 +94,12 @@ pub fn changes(
         policies.contains(name) || kinds.contains_key(name) || found.contains_key(name)
     };
 
-    let usages = usage::find(sides, policies)?;
+    let texts = ReferenceCache::default();
+    let finders = snapshots.map(|snapshot| Finder::new(snapshot, &texts));
+    let usages = usage::find(sides, &finders, policies)?;
     let mut scripts: BTreeMap<&String, Vec<ChangedScript>> = BTreeMap::new();
-    for (script, usage) in usages.iter().filter(|(script, _)| !is_compared(&script.name, &found)) {
+    // A comparison of settings passes over prose and comments, which a shell may run.
+    for (script, usage) in usages.iter().filter(|(script, usage)| usage.is_run || !is_compared(&script.name, &found)) {
         if (is_wanted(&script.name) || usage.runners.iter().any(|file| is_wanted(file)))
             && let Some(changed) = ChangedScript::find(snapshots, script, usage)?
         {
@@ -81,12 +107,26 @@ pub fn changes(
         }
     }
     for (name, changed) in scripts {
-        found.insert(name.clone(), Versions::read(snapshots, name)?.of_scripts(&changed));
+        add(&mut found, name, Versions::read(snapshots, name)?.of_scripts(&changed));
     }
+    for (name, settings) in substitutions::find(new)? {
+        if let Some(edit) = Edit::of_file(snapshots, &name)?.filter(|_| is_wanted(&name) || is_wanted(settings)) {
+            let what = format!("a part of the settings in {}", quote(settings));
+            add(&mut found, &name, Versions::read(snapshots, &name)?.unproved(&what, edit));
+        }
+    }
+    let layers = Layers::around(sides, &edited)?;
+    for &(name, kind) in edited.iter().filter(|(_, kind)| !is_opaque(*kind)) {
+        if let Some(diff) = among_others(sides, &layers, &finders[0], name, kind)? {
+            add(&mut found, name, diff);
+        }
+    }
+    let mut edited = BTreeSet::from_iter(edited.into_iter().map(|(name, _)| name.clone()));
 
     let unlisted: BTreeMap<&String, &Kind> = old.unlisted.iter().chain(&new.unlisted).collect();
     for (name, kind) in unlisted {
-        if !is_compared(name, &found) && is_wanted(name) {
+        if !is_compared(name, &found) && is_wanted(name) && Edit::of_file(snapshots, name)?.is_some() {
+            edited.insert(name.clone());
             found.extend(unproved(sides, name, *kind)?.map(|diff| (name.clone(), diff)));
         }
     }
@@ -95,7 +135,37 @@ pub fn changes(
         names: snapshots.map(|side| exists(side, &name).then(|| name.clone())),
         diff,
     };
-    Ok(found.into_iter().map(changed).collect())
+    Ok(Changes { reviews: found.into_iter().map(changed).collect(), edited })
+}
+
+fn add(found: &mut BTreeMap<String, Diff>, name: &str, diff: Diff) {
+    match found.get_mut(name) {
+        Some(earlier) => earlier.add(diff.changes),
+        None => _ = found.insert(name.to_owned(), diff),
+    }
+}
+
+/// What a change to settings means only together with other files: the guards of plugins, and the other layers.
+fn among_others(
+    sides: &[AgentFiles; 2],
+    layers: &Layers,
+    finder: &Finder,
+    name: &str,
+    kind: Kind,
+) -> Result<Option<Diff>, DiskError> {
+    let (before, after) = (sides[0].settings(name, kind)?, sides[1].settings(name, kind)?);
+    let versions = [&before, &after];
+    let guards = plugins::lost_guards(&sides[0], finder, name, versions)?;
+    let conflicts = layers.conflicts(sides, name, kind, versions);
+    if guards.is_empty() && conflicts.is_empty() {
+        return Ok(None);
+    }
+    let mut citations = comparison::citations(kind, [name; 2], versions);
+    citations.add_entries([guards, Vec::new()]);
+    for Difference { sentence, ranges } in conflicts {
+        citations.add_unproved(format!("{}: {sentence}", kind.what), ranges);
+    }
+    Ok(Some(citations.finish()))
 }
 
 /// Whether polc reads nothing in such a file.
@@ -170,7 +240,15 @@ pub fn compare_files(paths: [&String; 2]) -> Result<Option<ChangedFile>, DiskErr
         } else if kind == table::PLUGIN_CODE {
             let (script, runner) = (Script::file(paths[1].clone()), paths[1].clone());
             let (runners, loaders) = Default::default();
-            let usage = Usage { role: Role::Unknown, runner, runners, loaders, is_direct: true, is_current: true };
+            let usage = Usage {
+                role: Role::Unknown,
+                runner,
+                runners,
+                loaders,
+                is_direct: true,
+                is_run: true,
+                is_current: true,
+            };
             versions.of_scripts(&[ChangedScript {
                 script: &script,
                 usage: &usage,

@@ -162,7 +162,13 @@ fn opencode_rule(key: &str, (tool, pattern, effect): (&str, &str, &Value), place
         _ => (tool == "webfetch").then_some(Risk::WayOut),
     };
     let (meaning, extent) = match (key, effect.as_text(), effect.as_bool()) {
-        ("permission", Some("allow"), _) | ("tools", _, Some(true)) => (grant(&what, place, risk()), Extent::Exact),
+        ("permission", Some("allow"), _) | ("tools", _, Some(true)) => {
+            // Without the rule, OpenCode's default may allow the same.
+            (
+                Meaning { action: format!("has a rule that allows {what}{place}"), ..grant(&what, place, risk()) },
+                Extent::Exact,
+            )
+        }
         ("permission", Some("deny"), _) | ("tools", _, Some(false)) => (denial(&what, place), Extent::Exact),
         ("permission", Some("ask"), _) => {
             (Meaning { action: format!("asks before it uses {what}{place}"), ..denial(&what, place) }, Extent::Middle)

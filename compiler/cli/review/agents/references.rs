@@ -60,6 +60,10 @@ fn program_name(word: &str) -> &str {
     if name == "." { name } else { name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') }
 }
 
+pub fn is_interpreter(word: &str) -> bool {
+    INTERPRETERS.contains(&program_name(word))
+}
+
 pub fn in_shell(text: &str) -> Vec<Reference> {
     let mut references = Vec::new();
     let mut pending = vec![text.to_owned()];

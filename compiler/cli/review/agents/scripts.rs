@@ -4,24 +4,20 @@
 //! that it could mean. The result is an over-approximation: an extra file costs a review, and a missed file would be a
 //! wrong verdict.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
+use std::rc::Rc;
 
 use super::references::{self, Reference};
 use super::shell::UNKNOWN;
+use super::sources::{
+    CODE_EXTENSIONS, DATA_EXTENSIONS, ReferenceCache, SHELL_EXTENSIONS, distinct, extension, is_data,
+};
 use super::{parse, table, tasks, wildcard};
 use crate::disk::snapshot::{Snapshot, ancestors, file_name, is_within, join, parent};
 use crate::disk::{DiskError, policies};
 
-const SHELL_EXTENSIONS: &[&str] = &["sh", "bash", "zsh", "ksh", "fish", "ps1", "psm1", "bat", "cmd", "env"];
-const CODE_EXTENSIONS: &[&str] =
-    &["py", "js", "mjs", "cjs", "jsx", "ts", "mts", "cts", "tsx", "rb", "pl", "php", "lua", "go", "awk", "jar"];
-/// Sources that count only where a command builds them.
-const COMPILED_EXTENSIONS: &[&str] = &["rs", "cs"];
-/// What a script reads its rules from.
-#[rustfmt::skip]
-const DATA_EXTENSIONS: &[&str] = &[
-    "json", "yaml", "yml", "toml", "txt", "conf", "cfg", "ini", "jq", "jsonc", "list", "csv", "tsv", "jsonl", "properties",
-];
 /// The files of a project's tools. Scripts look at them to tell what kind of project it is.
 #[rustfmt::skip]
 const PROJECT_FILES: &[&str] = &[
@@ -34,7 +30,7 @@ const IMPLIED_ENDINGS: &[&str] = &[
     ".js", ".mjs", ".cjs", ".ts", ".tsx", ".json", ".rb", "/index.js", "/index.ts", "/__main__.py", "/*.go",
 ];
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Script {
     /// The name by which the script is reached, which may lead through a link.
     pub name: String,
@@ -50,26 +46,6 @@ impl Script {
 
 /// The scripts that run, import or read a file.
 pub type Loaders = BTreeSet<Script>;
-
-/// Whether a file holds settings or data for a program, going by its name.
-pub fn is_data(name: &str) -> bool {
-    let is_runners = tasks::CONFIGURED_RUNNERS.iter().any(|(_, files)| files.contains(&file_name(name)));
-    !is_runners && DATA_EXTENSIONS.iter().chain(&["xml", "dat"]).any(|known| *known == extension(name))
-}
-
-/// Whether a file is source code or has named commands, going by its name and its first line. A list of variables is not.
-pub fn is_code(name: &str, text: &str) -> bool {
-    let mut known = SHELL_EXTENSIONS.iter().chain(CODE_EXTENSIONS).chain(COMPILED_EXTENSIONS);
-    let has_commands = tasks::RUNNERS.iter().any(|(_, files)| files.contains(&file_name(name)));
-    let is_variables = file_name(name).split('.').skip(1).any(|part| part == "env");
-    !is_variables
-        && !text.contains('\0')
-        && (has_commands || text.starts_with("#!") || known.any(|known| *known == extension(name)))
-}
-
-fn extension(name: &str) -> String {
-    file_name(name).rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default()
-}
 
 fn is_for_agents(name: &str) -> bool {
     table::is_searched(name, &|_| false) && !name.starts_with(".github/")
@@ -91,6 +67,31 @@ pub struct Finder<'s> {
     by_file_name: HashMap<String, Vec<&'s str>>,
     /// The file names of the links. A path without any of them need not be resolved.
     link_names: HashSet<&'s str>,
+    /// The last parts of the names of the directories.
+    directory_names: HashSet<&'s str>,
+    texts: &'s ReferenceCache,
+    references: Memo<Script, Rc<[Reference]>>,
+    /// What each script loads, by the directory of the agent's file that leads to it.
+    loaded: Memo<(Script, String), Rc<[Script]>>,
+    globs: Memo<String, Vec<String>>,
+    commands: Memo<Script, Option<String>>,
+    /// The files that were found where a program stands, and so are code whatever their names.
+    programs: RefCell<HashSet<String>>,
+}
+
+type Memo<K, V> = RefCell<HashMap<K, V>>;
+
+fn memoised<K: Eq + Hash, V: Clone, E>(
+    memo: &Memo<K, V>,
+    key: K,
+    compute: impl FnOnce() -> Result<V, E>,
+) -> Result<V, E> {
+    if let Some(known) = memo.borrow().get(&key) {
+        return Ok(known.clone());
+    }
+    let value = compute()?;
+    memo.borrow_mut().insert(key, value.clone());
+    Ok(value)
 }
 
 /// Where the paths in one piece of text may start.
@@ -101,18 +102,34 @@ struct Context<'c> {
 }
 
 impl<'s> Finder<'s> {
-    pub fn new(snapshot: &'s Snapshot) -> Self {
+    pub fn new(snapshot: &'s Snapshot, texts: &'s ReferenceCache) -> Self {
         let mut by_file_name: HashMap<String, Vec<&str>> = HashMap::new();
         for (name, _) in snapshot.entries() {
             by_file_name.entry(file_name(name).to_ascii_lowercase()).or_default().push(name);
         }
         let links = snapshot.entries().filter(|(_, entry)| entry.link.is_some());
-        Self { snapshot, by_file_name, link_names: links.map(|(name, _)| file_name(name)).collect() }
+        Self {
+            snapshot,
+            by_file_name,
+            link_names: links.map(|(name, _)| file_name(name)).collect(),
+            directory_names: snapshot.entries().flat_map(|(name, _)| parent(name).split('/')).collect(),
+            texts,
+            references: Memo::default(),
+            loaded: Memo::default(),
+            globs: Memo::default(),
+            commands: Memo::default(),
+            programs: RefCell::default(),
+        }
+    }
+
+    /// Whether a search so far has found that a file is run, and not only read or named.
+    pub fn is_run(&self, name: &str) -> bool {
+        self.programs.borrow().contains(name)
     }
 
     /// What the commands in an agent's file name directly.
     pub fn named_by(&self, file: &str, commands: &str) -> Result<Vec<Script>, DiskError> {
-        let references = references::in_shell(commands);
+        let references = distinct(references::in_shell(commands));
         let context = |home| Context { directories: ancestors(file).map(str::to_owned).collect(), home };
         let scripts = self.locate(&references, context(None))?;
         // A command may pass its script a data file that lies beside it.
@@ -143,49 +160,52 @@ impl<'s> Finder<'s> {
             if !visited.insert(script.clone()) {
                 continue;
             }
-            let real = self.snapshot.resolve(&script.name);
-            // Names are resolved, since a link to one of its own ancestors would give ever longer names.
-            let named_in = self.snapshot.resolve(parent(&script.name));
-            let directories = [file, &real].into_iter().flat_map(ancestors).chain([&*named_in]).map(str::to_owned);
-            let is_project_root = script.entry.is_some()
-                || ancestors(file).any(|above| {
-                    above == parent(&real) && !table::is_searched(above, &|_| false) && file_name(above) != "hooks"
-                });
-            let context =
-                Context { directories: directories.collect(), home: Some(parent(&real)).filter(|_| !is_project_root) };
-            for loaded in self.locate(&self.references_in(&script)?, context)? {
+            let key = (script.clone(), parent(file).to_owned());
+            for loaded in memoised(&self.loaded, key, || self.loaded_by(file, &script))?.iter() {
                 found.entry(loaded.clone()).or_default().insert(script.clone());
-                pending.push(loaded);
+                pending.push(loaded.clone());
             }
         }
         Ok(found)
     }
 
-    fn references_in(&self, Script { name, entry }: &Script) -> Result<Vec<Reference>, DiskError> {
-        if let Some(entry) = entry {
-            return Ok(references::in_shell(&tasks::command(self.snapshot, name, entry)?.unwrap_or_default()));
+    fn loaded_by(&self, file: &str, script: &Script) -> Result<Rc<[Script]>, DiskError> {
+        let references = memoised(&self.references, script.clone(), || {
+            Ok::<_, DiskError>(match script.entry {
+                Some(_) => distinct(references::in_shell(&self.command(script)?.unwrap_or_default())),
+                None => self.texts.of_file(&script.name, self.snapshot.read(&script.name)?.unwrap_or_default()),
+            })
+        })?;
+        let real = self.snapshot.resolve(&script.name);
+        // Names are resolved, since a link to one of its own ancestors would give ever longer names.
+        let named_in = self.snapshot.resolve(parent(&script.name));
+        let directories = [file, &real].into_iter().flat_map(ancestors).chain([&*named_in]).map(str::to_owned);
+        let is_project_root = script.entry.is_some()
+            || ancestors(file).any(|above| {
+                above == parent(&real) && !table::is_searched(above, &|_| false) && file_name(above) != "hooks"
+            });
+        let context =
+            Context { directories: directories.collect(), home: Some(parent(&real)).filter(|_| !is_project_root) };
+        let mut loaded = BTreeSet::from_iter(self.locate(&references, context)?);
+        if script.entry.is_some() && file_name(&script.name) == "package.json" {
+            let names =
+                ancestors(&script.name).flat_map(|it| tasks::PACKAGE_SETTINGS.iter().map(move |name| join(it, name)));
+            loaded.extend(names.filter(|name| self.snapshot.entry(name).is_some()).map(Script::file));
         }
-        let (bytes, extension) = (self.snapshot.read(name)?.unwrap_or_default(), extension(name));
-        let text = policies::plain(&String::from_utf8_lossy(&bytes));
-        let shebang = text.lines().next().filter(|line| line.starts_with("#!")).unwrap_or_default();
-        let is_python = extension == "py" || shebang.contains("python") || shebang.contains("uv run");
-        let is_code = CODE_EXTENSIONS.contains(&&*extension) || !shebang.is_empty() && !shebang.contains("sh");
-        let is_binary = bytes.iter().take(256).any(|byte| *byte == 0) && shebang.is_empty();
-        if tasks::CONFIGURED_RUNNERS.iter().any(|(_, files)| files.contains(&file_name(name))) {
-            let lines = text.replace([':', '=', '[', ']', '"', '\''], "\n").replace("- ", "\n");
-            return Ok(references::in_shell(&lines));
-        }
-        let is_data = DATA_EXTENSIONS.contains(&&*extension);
-        if is_binary || is_data && shebang.is_empty() || COMPILED_EXTENSIONS.contains(&&*extension) {
-            return Ok(Vec::new());
-        }
-        Ok(if is_python || is_code { references::in_code(&text, is_python) } else { references::in_shell(&text) })
+        Ok(loaded.into_iter().collect())
+    }
+
+    fn command(&self, script: &Script) -> Result<Option<String>, DiskError> {
+        let entry = script.entry.as_deref().unwrap_or_default();
+        memoised(&self.commands, script.clone(), || tasks::command(self.snapshot, &script.name, entry))
     }
 
     fn locate(&self, references: &[Reference], mut context: Context) -> Result<Vec<Script>, DiskError> {
         let mut added = Vec::new();
         for reference in references {
-            if let Reference::Directory(path) = reference {
+            if let Reference::Directory(path) = reference
+                && last_name(path).is_none_or(|it| self.directory_names.contains(it) || self.link_names.contains(it))
+            {
                 let named = candidates(path, &context).filter(|name| self.snapshot.is_directory(name));
                 added.extend(named.map(|name| self.snapshot.resolve(&name)));
             }
@@ -193,11 +213,17 @@ impl<'s> Finder<'s> {
         context.directories.extend(added);
 
         let (mut names, mut scripts) = (Vec::new(), Vec::new());
-        let mut seen = HashSet::new();
-        for reference in references.iter().filter(|reference| seen.insert(*reference)) {
+        for reference in references {
             match reference {
                 Reference::Directory(_) => {}
-                Reference::Run(path) => names.extend(self.programs(path, &context)),
+                Reference::Run(path) => {
+                    let programs = self.programs(path, &context);
+                    // A script may import data.
+                    let is_code =
+                        |name: &&String| !is_data(name) || self.snapshot.file(name).is_some_and(|it| it.is_executable);
+                    self.programs.borrow_mut().extend(programs.iter().filter(is_code).cloned());
+                    names.extend(programs);
+                }
                 Reference::Prefix(path) => names.extend(self.starting_with(path, &context)),
                 Reference::Configuration(path) => names.extend(self.files(path, &context)),
                 Reference::Mention(path) => names.extend(self.mentioned(path, &context)),
@@ -219,8 +245,9 @@ impl<'s> Finder<'s> {
                 }
                 Reference::Task(files, entry) => {
                     for name in files.iter().flat_map(|file| self.files(file, &context)) {
-                        if tasks::command(self.snapshot, &name, entry)?.is_some() {
-                            scripts.push(Script { name, entry: Some(entry.clone()) });
+                        let script = Script { name, entry: Some(entry.clone()) };
+                        if self.command(&script)?.is_some() {
+                            scripts.push(script);
                         }
                     }
                 }
@@ -237,13 +264,21 @@ impl<'s> Finder<'s> {
     /// The files that a path or a glob may mean. A link counts wherever it leads, unless to a directory.
     fn files(&self, path: &str, context: &Context) -> Vec<String> {
         let mut found = Vec::new();
+        // Most words of a script are the name of no file.
+        if last_name(path)
+            .is_some_and(|name| !name.contains([UNKNOWN, '?']) && self.with_file_name(name).next().is_none())
+        {
+            return found;
+        }
         for name in candidates(path, context) {
             if let Some(wildcard) = name.find(UNKNOWN) {
-                let matches = |other: &&String| {
-                    other.split('/').count() == name.split('/').count() && wildcard::matches(&name, other)
-                };
-                let beneath = self.snapshot.beneath(parent(&name[..wildcard]));
-                found.extend(beneath.map(|(name, _)| name).filter(matches).cloned());
+                let depth = name.split('/').count();
+                let matches = |other: &&String| other.split('/').count() == depth && wildcard::matches(&name, other);
+                let beneath = self.snapshot.beneath(parent(&name[..wildcard])).map(|(name, _)| name);
+                let mut globs = self.globs.borrow_mut();
+                found.extend_from_slice(
+                    globs.entry(name.clone()).or_insert_with(|| beneath.filter(matches).cloned().collect()),
+                );
                 continue;
             }
             found.extend(
@@ -297,7 +332,16 @@ impl<'s> Finder<'s> {
             let programs = self.programs(word, context);
             let is_option_value = index > 0 && words[index - 1].starts_with('-');
             let is_last = !programs.is_empty() && !is_option_value && !word.contains(UNKNOWN);
-            found.extend(programs.into_iter().filter(|name| extension(name) != "md" || index == 0));
+            // As in `bash -e FILE`, and in a loop over all that a directory holds.
+            let is_launched = words[..index]
+                .iter()
+                .rfind(|word| !word.starts_with('-'))
+                .is_none_or(|it| references::is_interpreter(it));
+            let is_run = is_launched || words.get(1).is_some_and(|it| it == "in") && word.ends_with(UNKNOWN);
+            if is_run {
+                self.programs.borrow_mut().extend(programs.iter().cloned());
+            }
+            found.extend(programs.into_iter().filter(|name| is_run || extension(name) != "md"));
             if is_last {
                 break;
             }
@@ -344,6 +388,11 @@ impl<'s> Finder<'s> {
         }
         found
     }
+}
+
+/// The last part of each name that a path may mean, if that does not depend on where it starts.
+fn last_name(path: &str) -> Option<&str> {
+    Some(file_name(path)).filter(|name| !["", ".", ".."].contains(name))
 }
 
 /// The names in the repository that a path may mean.

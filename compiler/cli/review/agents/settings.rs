@@ -40,7 +40,9 @@ impl Settings {
         }
         if kind.syntax == Syntax::Markdown {
             let text = &settings.text;
-            settings.entries.extend(markdown::inline_commands(text).into_iter().map(|command| {
+            let is_opencodes = name.split('/').any(|part| part.eq_ignore_ascii_case(".opencode")) && !is_subagent(name);
+            let find = if is_opencodes { markdown::opencode_commands } else { markdown::inline_commands };
+            settings.entries.extend(find(text).into_iter().map(|command| {
                 let start = command.as_ptr().addr() - text.as_ptr().addr();
                 inline_command(&owner(name), command, start..start + command.len())
             }));
@@ -72,7 +74,7 @@ impl Settings {
                     commands.take_entries(|name, command| {
                         command.take(&["template"], &mut |template| {
                             let owner = format!("the command {}", quote(name));
-                            entries.extend(in_prompt(&owner, template, &self.text, markdown::inline_commands));
+                            entries.extend(in_prompt(&owner, template, &self.text, markdown::opencode_commands));
                             template.as_text().is_some()
                         })
                     })
@@ -176,13 +178,19 @@ fn owner(path: &str) -> String {
     if name.eq_ignore_ascii_case("SKILL.md") {
         return format!("the skill {}", quote(file_name(parent(path))));
     }
+    let noun = if is_subagent(path) { "subagent" } else { "command" };
+    format!("the {noun} {}", quote(name.split('.').next().unwrap_or(name)))
+}
+
+fn is_subagent(path: &str) -> bool {
+    // OpenCode names a command by its path, which may have any of these words.
+    let lowered = path.to_ascii_lowercase();
     let is_subagent = path.split(['/', '.']).rev().skip(1).find_map(|part| match part {
         "agent" | "agents" | "chatmode" | "droids" | "mode" | "modes" => Some(true),
         "command" | "commands" | "prompt" | "workflows" => Some(false),
         _ => None,
     });
-    let noun = if is_subagent == Some(true) { "subagent" } else { "command" };
-    format!("the {noun} {}", quote(name.split('.').next().unwrap_or(name)))
+    is_subagent == Some(true) && !lowered.contains(".opencode/command") && !lowered.contains(".opencode/skill")
 }
 
 fn inline_command(owner: &str, command: &str, range: Range<usize>) -> Entry {

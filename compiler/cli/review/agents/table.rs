@@ -109,7 +109,8 @@ const OPENCODE_KEYS: Keys = Keys::AllBut(&[
     "$schema", "theme", "tui", "keybinds", "layout", "username", "model", "small_model", "autoupdate", "logLevel",
     "compaction", "watcher", "instructions", "provider.*.name", "provider.*.models.*.name", "provider.*.models.*.limit",
     "agent.*.description", "agent.*.prompt", "agent.*.model", "agent.*.temperature", "agent.*.top_p", "agent.*.color",
-    "mode.*.prompt", "mode.*.model", "mode.*.temperature", "command.*.description", "command.*.model",
+    "agents.*.description", "agents.*.system", "mode.*.prompt", "mode.*.model",
+    "mode.*.temperature", "command.*.description", "command.*.model",
 ]);
 
 const CURSOR_KEYS: Keys = Keys::AllBut(&["$schema", "version", "editor", "display", "model", "attribution"]);
@@ -189,6 +190,9 @@ pub const PROMPT: Kind = Kind::new("a skill, command or subagent", Syntax::Markd
 const CODEX_AGENT: Kind = Kind::new("a subagent of Codex", Syntax::Toml, CODEX_AGENT_KEYS);
 pub const CLAUDE_CODE: Kind = Kind::new("Claude Code's settings", Syntax::Json, ALL).or_policy();
 pub const CODEX: Kind = Kind::new("Codex's settings", Syntax::Toml, ALL).or_policy();
+pub const GEMINI: Kind = Kind::new("Gemini CLI's settings", Syntax::Jsonc, GEMINI_KEYS).or_policy();
+pub const GEMINI_POLICY: Kind = Kind::new("Gemini CLI's policy", Syntax::Toml, ALL).or_policy();
+pub const OPENCODE: Kind = Kind::new("OpenCode's settings", Syntax::Jsonc, OPENCODE_KEYS).or_policy();
 const EDITOR_SERVERS: Kind = Kind { syntax: Syntax::Jsonc, ..SERVERS };
 pub const PLUGIN: Kind = Kind::new("a plugin or marketplace", Syntax::Json, PLUGIN_KEYS).of(Contents::Manifest);
 pub const PLUGIN_CODE: Kind = Kind::new("code that an agent loads", Syntax::Script, ALL);
@@ -206,11 +210,11 @@ const TABLE: &[(&[&str], Kind)] = &[
     (&[".codex/requirements.toml"], Kind::new("Codex's requirements", Syntax::Toml, ALL).of(Contents::Unknown)),
     (&[".codex/agents/**/*.toml"], CODEX_AGENT),
 
-    (&[".gemini/settings.json", ".qwen/settings.json"], Kind::new("Gemini CLI's settings", Syntax::Jsonc, GEMINI_KEYS).or_policy()),
-    (&[".gemini/policies/*.toml"], Kind::new("Gemini CLI's policy", Syntax::Toml, ALL).or_policy()),
+    (&[".gemini/settings.json", ".qwen/settings.json"], GEMINI),
+    (&[".gemini/policies/*.toml"], GEMINI_POLICY),
     (&[".gemini/commands/**/*.toml"], Kind { syntax: Syntax::TomlPrompt, ..PROMPT }),
     (&[".gemini/sandbox*", ".gemini/.env"], Kind::new("Gemini CLI's sandbox or environment", Syntax::Script, ALL)),
-    (&["opencode.json", "opencode.jsonc", ".opencode.json"], Kind::new("OpenCode's settings", Syntax::Jsonc, OPENCODE_KEYS).or_policy()),
+    (&["opencode.json", "opencode.jsonc", ".opencode.json"], OPENCODE),
     (&[".opencode/plugin*/*.*s", ".opencode/tool*/*.*s", ".clinerules/hooks/*"], PLUGIN_CODE),
     (&[".opencode/package.json"], Kind::new("the packages of OpenCode's plugins", Syntax::Json, PLUGIN_KEYS)),
     (&[".cursor/cli.json", ".cursor/cli-config.json"], Kind { syntax: Syntax::Json, ..CURSOR }),

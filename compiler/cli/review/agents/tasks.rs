@@ -21,6 +21,9 @@ pub const CONFIGURED_RUNNERS: &[(&str, &[&str])] = &[
     ("lefthook", &["lefthook.yml", ".lefthook.yml"]),
 ];
 
+/// The files that can change how an entry of `package.json` runs, as by naming its shell.
+pub const PACKAGE_SETTINGS: &[&str] = &[".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml"];
+
 /// Stands for the first rule of a `Makefile` or a `justfile`.
 const DEFAULT_TARGET: &str = "(default)";
 

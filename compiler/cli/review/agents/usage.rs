@@ -10,6 +10,7 @@ use super::files::AgentFiles;
 use super::scripts::{Finder, Loaders, Script};
 use super::settings::Settings;
 use super::table::{self, Keys, Kind, Syntax};
+use super::value::Value;
 use super::{allow_rules, commands, markdown};
 use crate::disk::DiskError;
 use crate::disk::snapshot::{file_name, parent};
@@ -40,27 +41,39 @@ pub struct Usage {
     pub loaders: Loaders,
     /// Whether a command names it, and not only another script.
     pub is_direct: bool,
+    /// Whether it stands where a program does, and is not only read or named.
+    pub is_run: bool,
     /// Whether the new side uses it.
     pub is_current: bool,
 }
 
 /// The scripts that either side uses. `policies` are the files that a reader takes.
-pub fn find(sides: &[AgentFiles; 2], policies: &BTreeSet<&String>) -> Result<BTreeMap<Script, Usage>, DiskError> {
+pub fn find(
+    sides: &[AgentFiles; 2],
+    finders: &[Finder; 2],
+    policies: &BTreeSet<&String>,
+) -> Result<BTreeMap<Script, Usage>, DiskError> {
     let mut found: BTreeMap<Script, Usage> = BTreeMap::new();
-    for (side, is_current) in sides.iter().zip([false, true]) {
-        let finder = Finder::new(side.snapshot);
+    for ((side, finder), is_current) in sides.iter().zip(finders).zip([false, true]) {
         // Settings that a reader has recognised by their content have commands too.
         let recognised = policies.iter().filter(|name| !side.contains(name)).filter_map(|name| {
             let kinds = [(".json", table::CLAUDE_CODE), (".toml", table::CODEX)];
             kinds.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, kind)| (*name, kind))
         });
         for (name, kind) in side.kinds.iter().map(|(name, kind)| (name, *kind)).chain(recognised) {
-            for (role, direct) in started_by(side, &finder, name, kind)? {
+            for (role, direct) in started_by(side, finder, name, kind)? {
                 let named: BTreeSet<&Script> = direct.iter().collect();
                 for (script, loaders) in finder.closure(name, direct.clone())? {
                     let (runners, unused) = (BTreeSet::new(), Loaders::new());
-                    let first =
-                        Usage { role, runner: name.clone(), runners, loaders: unused, is_direct: false, is_current };
+                    let first = Usage {
+                        role,
+                        runner: name.clone(),
+                        runners,
+                        loaders: unused,
+                        is_direct: false,
+                        is_run: false,
+                        is_current,
+                    };
                     let is_direct = named.contains(&script);
                     let usage = found.entry(script).or_insert(first);
                     if role > usage.role {
@@ -73,6 +86,9 @@ pub fn find(sides: &[AgentFiles; 2], policies: &BTreeSet<&String>) -> Result<BTr
                 }
             }
         }
+    }
+    for (script, usage) in &mut found {
+        usage.is_run |= finders.iter().any(|finder| finder.is_run(&script.name));
     }
     Ok(found)
 }
@@ -102,7 +118,29 @@ fn started_by(
     for (role, commands) in commands_in(kind, &settings) {
         scripts.push((role, finder.named_by(name, &commands)?));
     }
+    for plugin in settings.root.iter().flat_map(listed_plugins) {
+        scripts.push(local_plugin(side, finder, name, plugin)?);
+    }
     Ok(scripts)
+}
+
+/// The names and paths of the plugins in settings such as OpenCode's.
+pub fn listed_plugins(root: &Value) -> impl Iterator<Item = &Value> {
+    let plugins = ["plugin", "plugins"].into_iter().filter_map(|key| root.get(key)).flat_map(Value::one_or_more);
+    let names = plugins.map(|plugin| plugin.items().first().or(plugin.get("package")).unwrap_or(plugin));
+    names.filter(|name| name.as_text().is_some())
+}
+
+/// The repository's scripts that one of the [`listed_plugins`] of a file names, and their role.
+pub fn local_plugin(
+    side: &AgentFiles,
+    finder: &Finder,
+    file: &str,
+    plugin: &Value,
+) -> Result<(Role, Vec<Script>), DiskError> {
+    let path = plugin.as_text().unwrap_or_default().replace('"', "\\\"");
+    let scripts = finder.named_by(file, &format!("\"{path}\""))?;
+    Ok((role_of_plugin(side, finder, file, scripts.clone())?, scripts))
 }
 
 /// Every command that a file has an agent run, as a shell script for each role.
@@ -142,7 +180,11 @@ fn role_of_code(side: &AgentFiles, finder: &Finder, name: &str) -> Result<Role, 
     if directory.to_ascii_lowercase().starts_with("tool") {
         return Ok(if BUILT_IN_TOOLS.contains(&stem) { Role::Unknown } else { Role::Program });
     }
-    for script in finder.closure(name, vec![Script::file(name.to_owned())])?.keys() {
+    role_of_plugin(side, finder, name, vec![Script::file(name.to_owned())])
+}
+
+fn role_of_plugin(side: &AgentFiles, finder: &Finder, file: &str, scripts: Vec<Script>) -> Result<Role, DiskError> {
+    for script in finder.closure(file, scripts)?.keys() {
         let bytes = side.snapshot.read(&script.name)?.unwrap_or_default();
         if GUARD_EVENTS.iter().any(|event| String::from_utf8_lossy(&bytes).contains(event)) {
             return Ok(Role::Guard);

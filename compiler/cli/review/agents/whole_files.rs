@@ -7,9 +7,9 @@ use polc_formats::secrets;
 use polc_syntax::text::quote;
 
 use super::citations::Citations;
-use super::scripts::{self, Script};
+use super::scripts::Script;
 use super::usage::{Role, Usage};
-use super::{settings, tasks};
+use super::{settings, sources, tasks};
 use crate::disk::snapshot::{Snapshot, file_name, join, parent};
 use crate::disk::{DiskError, policies};
 use crate::review::reviewed::Diff;
@@ -78,7 +78,7 @@ impl Versions {
         let texts = bytes.map(|bytes| policies::plain(&String::from_utf8_lossy(bytes)));
         let shown = [0, 1].map(|side| {
             let text = &texts[side];
-            if scripts::is_code(names[side], text) { secrets::redacted(text) } else { settings::blank(text) }
+            if sources::is_code(names[side], text) { secrets::redacted(text) } else { settings::blank(text) }
         });
         Self { citations: Citations::new(names, texts.each_ref().map(String::as_str), shown), texts }
     }
@@ -150,7 +150,7 @@ impl<'u> ChangedScript<'u> {
     /// `None` if the script is the same, or if an edit of it no longer matters.
     pub fn find(snapshots: [&Snapshot; 2], script: &'u Script, usage: &'u Usage) -> Result<Option<Self>, DiskError> {
         let Some(edit) = Edit::of_script(snapshots, script)? else { return Ok(None) };
-        let is_data = script.entry.is_none() && scripts::is_data(&script.name);
+        let is_data = script.entry.is_none() && sources::is_data(&script.name) && !usage.is_run;
         let has_direction = match (edit, usage.role) {
             (Edit::Removed, Role::Guard) => !is_data,
             (Edit::Removed, Role::Unknown) => false,

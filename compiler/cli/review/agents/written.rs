@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
+use polc_formats::context;
 use polc_syntax::text::quote;
 
 use super::parse::ANNOTATIONS;
-use super::table::{Kind, Syntax};
+use super::table::{Keys, Kind, Syntax};
 use super::value::{Data, Value};
 use super::{markdown, wildcard};
 
@@ -55,7 +56,9 @@ impl Written {
             }
             _ => Vec::new(),
         };
-        if children.is_empty() && kind.keys.counts(path) {
+        let is_agents = kind.syntax == Syntax::Jsonc && matches!(kind.keys, Keys::AllBut(_));
+        let reaches_out = || is_agents && value.texts().iter().any(|text| context::reaches_out(&key, text));
+        if children.is_empty() && (kind.keys.counts(path) || reaches_out()) {
             self.0.insert(path.clone(), normalised(kind, &key, value));
         }
         for (key, child) in children {

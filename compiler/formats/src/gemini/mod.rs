@@ -18,6 +18,14 @@ pub fn has_settings_path(path: &str) -> bool {
     format!("/{path}").ends_with("/.gemini/settings.json") || path == "/etc/gemini-cli/settings.json"
 }
 
+/// The files and directories from which these settings load policy files.
+pub fn policy_paths(settings: &str) -> Vec<String> {
+    let json = jsonc::without_comments(settings, TrailingCommas::Allowed);
+    let root: serde_json::Value = serde_json::from_str(&json).unwrap_or_default();
+    let lists = ["policyPaths", "adminPolicyPaths"].into_iter().filter_map(|key| root.get(key)?.as_array());
+    lists.flatten().filter_map(|path| path.as_str().map(str::to_owned)).collect()
+}
+
 /// No TOML starts as JSON with comments does.
 fn is_json(file: &File) -> bool {
     file.text.trim_start().starts_with(['{', '/']) || file.path.ends_with(".json")

@@ -6,11 +6,11 @@ use polc_syntax::text::quote;
 
 use super::settings::Settings;
 use crate::other_keys::{self, Switch, value_at};
-use crate::programs;
 use crate::reader::Reader;
 use crate::srt::as_written;
 use crate::srt::types::{joined, members};
 use crate::tree::{Node, Value};
+use crate::{context, programs};
 
 /// The keys that have no bearing on what the agent can do.
 #[rustfmt::skip]
@@ -78,6 +78,7 @@ const SWITCHES: [Switch; 11] = [
 pub fn record(reader: &mut Reader, root: &Node, settings: &Settings) {
     let switches = Vec::from_iter(SWITCHES.iter().chain([&MODE]).map(|switch| switch.path));
     other_keys::compare_all_but(reader, root, &[COSMETIC, HANDLED, HELPERS, &switches]);
+    context::record_all(reader, root, &["context.fileName", "contextFileName"]);
     for switch in &SWITCHES {
         switch.record(reader, root);
     }

@@ -4,13 +4,13 @@ use polc_core::policy::{EntryKind, Meaning, Risk};
 use polc_syntax::text::quote;
 
 use crate::other_keys::{self, Switch, value_at};
-use crate::programs;
 use crate::reader::Reader;
 use crate::srt::as_written;
 use crate::srt::keys::parts;
 use crate::srt::types::{joined, members};
 use crate::tokens::redacted;
 use crate::tree::{Node, Value};
+use crate::{context, programs};
 
 /// The keys that have no bearing on what the agent can do.
 #[rustfmt::skip]
@@ -46,6 +46,7 @@ const NO_SHARE: Switch =
 
 pub fn record(reader: &mut Reader, root: &Node) {
     other_keys::compare_all_but(reader, root, &[COSMETIC, HANDLED]);
+    context::record_all(reader, root, COSMETIC);
     let is_disabled = value_at(root, "share").and_then(Node::as_text) == Some("disabled");
     (if is_disabled { NO_SHARE } else { SHARE }).record(reader, root);
     let section = |key: &'static str| value_at(root, key).map(members).unwrap_or_default();
@@ -118,7 +119,7 @@ fn record_agent(reader: &mut Reader, path: &str, name: &str, agent: &Node) {
                 record_disabled(reader, &path, value, &format!("the agent {}", quote(name)));
             }
             ("hidden", Some("true")) if name == "build" => as_written::compare(reader, &path, value),
-            _ if COSMETIC_IN_AGENT.contains(&key) => {}
+            _ if COSMETIC_IN_AGENT.contains(&key) => context::record(reader, &path, value),
             _ => as_written::compare(reader, &path, value),
         }
     }
@@ -167,6 +168,9 @@ fn record_provider(reader: &mut Reader, name: &str, provider: &Node) {
         let meaning = Meaning::new(EntryKind::Grant, subject, action).with_risk(risk);
         other_keys::record(reader, &path, provider, meaning, is_left_out);
     }
+    for (key, value) in named(provider).into_iter().filter(|(key, _)| is_left_out(key)) {
+        context::record(reader, &joined(&path, key), value);
+    }
     for (model, settings) in value_at(provider, "models").map(named).unwrap_or_default() {
         for (key, value) in named(settings).into_iter().filter(|(key, _)| ROUTING_KEYS.contains(key)) {
             as_written::compare(reader, &joined(&joined(&joined(&path, "models"), model), key), value);
@@ -177,6 +181,7 @@ fn record_provider(reader: &mut Reader, name: &str, provider: &Node) {
 /// A command is a prompt. OpenCode runs what stands in it between `` !` `` and `` ` ``, with no permission.
 fn record_command(reader: &mut Reader, name: &str, command: &Node) {
     let (path, Some(template)) = (joined("command", name), value_at(command, "template")) else { return };
+    context::record(reader, &path, command);
     for inline in template.as_text().unwrap_or_default().split("!`").skip(1) {
         let line = inline.split('`').next().unwrap_or_default();
         let at = Node { range: template.range.clone(), value: Value::Text(line.to_owned()) };
