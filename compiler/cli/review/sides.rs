@@ -16,7 +16,7 @@ use crate::loading::{self, Content, LoadError, LoadedPolicy};
 
 const ADDED: &str = "the file is new, so it is compared with its tool's defaults";
 const REMOVED: &str = "the file is gone, so its tool falls back on its defaults";
-const REPAIRED: &str = "polc cannot read the old version, so the new one is reviewed as an added file";
+pub const REPAIRED: &str = "polc cannot read the old version, so the new one is reviewed as an added file";
 const MAY_DROP: &str = "may drop restrictions of the old version, which polc cannot read and its tool may have applied";
 const NO_PROFILE: &str = "leaves the choice of system calls to the container's runtime, which may allow any";
 

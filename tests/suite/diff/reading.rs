@@ -84,3 +84,14 @@ fn a_long_line_is_never_cut_where_it_differs() {
         assert!(quoted("+ new/").len() < 200 && shown.matches("Narrows").count() == 0, "{shown}");
     }
 }
+
+#[test]
+fn the_first_line_names_each_new_hook_and_a_long_review_counts_what_it_leaves_out() {
+    let group = |number| json!({"matcher": format!("Tool{number}"), "hooks": [{"type": "command", "command": format!("./guard{number}")}]});
+    let settings = |count| format!("{:#}", json!({"hooks": {"PreToolUse": (0..count).map(group).collect::<Vec<_>>()}}));
+    let shown = review(&versions(NAMES, [settings(0), settings(3)]), NAMES, "human");
+    assert!(shown.lines().next().unwrap().contains(r#""./guard0", "./guard1" and "./guard2""#), "{shown}");
+    let shown = review(&versions(NAMES, [settings(0), settings(100)]), NAMES, "human");
+    let rest = format!("… and {} more;", 100 - shown.matches("  * ").count());
+    assert!(shown.lines().count() <= 40 && shown.contains(&rest) && shown.contains("and 97 more"), "{shown}");
+}

@@ -12,8 +12,18 @@ pub struct Action {
     pub is_partial: bool,
     /// For requests to a host, the programs that are meant. Empty for any program.
     pub programs: Vec<PathGlob>,
+    /// What sets these requests apart, if the other side has a like grant for the same host.
+    pub novelty: Option<Novelty>,
     /// Whether the pattern stands for an entry of another tool's file.
     pub is_translated: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Novelty {
+    /// They come from further programs.
+    Programs,
+    /// They are raw connections, and the other side inspects each request.
+    Uninspected,
 }
 
 /// What a pattern is about. All the patterns on one host have the same subject.
@@ -26,7 +36,14 @@ pub enum Subject {
 impl Action {
     pub(super) fn all(verb: Verb, pattern: &Pattern) -> Self {
         let programs = pattern.endpoint().and_then(|endpoint| endpoint.programs.clone()).unwrap_or_default();
-        Self { verbs: vec![verb], pattern: pattern.clone(), is_partial: false, programs, is_translated: false }
+        Self {
+            verbs: vec![verb],
+            pattern: pattern.clone(),
+            is_partial: false,
+            programs,
+            novelty: None,
+            is_translated: false,
+        }
     }
 
     pub(super) fn some(verb: Verb, pattern: &Pattern) -> Self {

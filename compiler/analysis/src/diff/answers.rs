@@ -12,7 +12,7 @@ use polc_solver::{Formula, Model, Part, SearchResult, View, Witness};
 use polc_syntax::source::{Authorship, Origin};
 use polc_syntax::text::Word;
 
-use super::action::{Action, Subject};
+use super::action::{Action, Novelty, Subject};
 use super::change::{ChangeKind, Support};
 use super::pair::{Pair, Side, Weakening};
 use super::risk;
@@ -293,6 +293,12 @@ fn weakening(
     action.verbs = verbs;
     if candidate.is_loose {
         keep_new_programs(pair, &mut action, support.witness());
+        let subject = Subject::of(&action.pattern);
+        let is_on_host =
+            |verb| pair.strict.model.grants_near(verb, Some(&action.pattern)).any(|it| Subject::of(it) == subject);
+        if action.verbs == [Verb::Connect] && !action.is_partial && action.novelty.is_none() && is_on_host(Verb::Http) {
+            action.novelty = Some(Novelty::Uninspected);
+        }
     }
     let weakening = Weakening::new(ChangeKind::Answer { action, strict: answers.0, loose: answers.1 }, severity);
     let mut weakening =
@@ -322,6 +328,6 @@ fn keep_new_programs(pair: Pair, action: &mut Action, witness: Option<&Witness>)
     new.retain(|program| known.iter().all(|known| known.language() != program.language()));
     let shown = witness.and_then(|witness| witness.request.destination()?.program.as_deref());
     if !known.is_empty() && shown.is_some_and(|shown| new.iter().any(|program| program.covers(shown))) {
-        (action.programs, action.is_partial) = (new, false);
+        (action.programs, action.is_partial, action.novelty) = (new, false, Some(Novelty::Programs));
     }
 }

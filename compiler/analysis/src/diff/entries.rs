@@ -51,6 +51,8 @@ fn changes(removed: &[Unmodelled], added: &[Unmodelled]) -> Vec<Change> {
     let gained = added.iter().enumerate().map(|(index, entry)| {
         let mut gain = change(entry, Version::New);
         if let Some(before) = edits.get(&index) {
+            // What is new comes before what is edited.
+            gain.severity -= 5;
             gain.statements.push(statement(&removed[*before], Version::Old));
             gain.kind = entry
                 .meaning

@@ -23,7 +23,7 @@ mod risk;
 mod settings;
 mod subsumed;
 
-pub use self::action::{Action, Subject};
+pub use self::action::{Action, Novelty, Subject};
 pub use self::change::{
     Category, Change, ChangeKind, CitedStatement, CredentialChange, Direction, LostSetting, Privilege, Support,
     Verdict, Version, WaiverSubject,

@@ -76,11 +76,11 @@ fn likeness(change: &DescribedChange, summary: &str) -> (Direction, String) {
 }
 
 /// `changes` are in the order of their rank, and so are the entries.
-pub fn entries(changes: &[Located], folding: Folding) -> Vec<Entry<'_>> {
-    let mut groups: Vec<Vec<&Located>> = changes.iter().map(|change| vec![change]).collect();
+pub fn entries<'c>(changes: impl IntoIterator<Item = &'c Located>, folding: Folding) -> Vec<Entry<'c>> {
+    let mut groups: Vec<Vec<&Located>> = changes.into_iter().map(|change| vec![change]).collect();
     groups = grouped(groups, |group| {
         let edited: Vec<_> =
-            group[0].lines.iter().filter(|line| line.changed).map(|it| (it.side, it.file_id, it.line)).collect();
+            group[0].lines.iter().filter(|line| line.changed).map(|it| (it.side, &it.file, it.line)).collect();
         (!edited.is_empty()).then_some((group[0].change.direction, edited))
     });
     if folding >= Folding::LongLists {

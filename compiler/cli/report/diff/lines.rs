@@ -116,6 +116,19 @@ impl<'s> LineDiffs<'s> {
         let mut found = Vec::new();
         for Citation { side, file_id, line, last_line, .. } in &citations {
             let file = self.file(*side, *file_id);
+            if change.kind == Category::Entry {
+                // The other version of an entry is cited too, wherever it stands.
+                let other =
+                    citations.iter().find(|it| it.side != *side && Some(it.file_id) == file.ids[it.side as usize]);
+                let theirs = other.and_then(|it| file.lines[it.side as usize].get(it.line - 1));
+                let own = file.lines[*side as usize].get(line - 1).filter(|_| file.is_edited(*side, line - 1));
+                found.extend(
+                    own.and_then(|own| {
+                        file.quote(*side, line - 1, &differing(own.trim(), theirs.unwrap_or(&"").trim()))
+                    }),
+                );
+                continue;
+            }
             let edited = (line - 1..*last_line).filter(|index| file.is_edited(*side, *index));
             found.extend(edited.take(MOST_LINES).flat_map(|index| file.quote_edit(*side, index)));
         }

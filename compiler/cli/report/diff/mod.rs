@@ -16,6 +16,7 @@ use polc_syntax::text;
 use self::entries::{Entry, Folding, Located};
 use self::lines::{LineDiffs, QuotedLine};
 use crate::review::Diff;
+use crate::review::sides::REPAIRED;
 
 /// A terminal or a comment shows this many entries in each direction.
 const MOST_SHOWN: usize = 200;
@@ -144,6 +145,12 @@ impl Review {
         let nothing =
             if self.policies.is_empty() { "no policy changed" } else { "nothing changes in what the agent may do" };
         let overview = headline::overview(self.verdict, &changes).unwrap_or_else(|| nothing.to_owned());
+        let is_repair = self.policies.first().is_some_and(|policy| policy.diff.note == Some(REPAIRED));
+        let overview = if is_repair {
+            format!("the old version is invalid, so all of the file counts as new: {overview}")
+        } else {
+            overview
+        };
         match self.policies.iter().map(|policy| policy.diff.findings.len()).sum() {
             0 => overview,
             findings => format!("{overview}; {}", text::count(findings, "new finding")),

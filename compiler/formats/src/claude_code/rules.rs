@@ -215,7 +215,9 @@ impl<'n> Entry<'n> {
             }
         }
         // An allow rule also matches a whole command line with exactly the rule's text.
-        reader.with_meaning(self.meaning(), |reader| match self.effect {
+        let flaw = matches!(command::translate(specifier), Command::Padded)
+            .then_some("misses the usual command for its stray space");
+        reader.with_meaning(self.meaning(flaw), |reader| match self.effect {
             Effect::Allow => reader.with_needed_words(specifier, |reader| {
                 reader.record_grant_under_denials(self.at.node, Verb::Run, self.described(), &upper_bound());
             }),
@@ -320,14 +322,14 @@ impl<'n> Entry<'n> {
     /// Leaves an entry that Claude Code ignores to a diff.
     fn compared<T>(self, settings: &mut Settings) -> Option<T> {
         let list = format!("permissions.{}", self.effect);
-        settings
-            .reader(self.at)
-            .with_meaning(self.meaning(), |reader| as_written::compare(reader, &list, self.at.node));
+        settings.reader(self.at).with_meaning(self.meaning(Some("Claude Code ignores")), |reader| {
+            as_written::compare(reader, &list, self.at.node)
+        });
         None
     }
 
     fn unmodelled<T>(self, settings: &mut Settings, verb: Verb) -> Option<T> {
-        settings.reader(self.at).with_meaning(self.meaning(), |reader| {
+        settings.reader(self.at).with_meaning(self.meaning(None), |reader| {
             if self.effect == Effect::Allow && verb == Verb::Call {
                 let upper_bound = [select(&[Verb::Call], self.written.split('(').next())];
                 reader.unmodelled_grant_under_denials(self.at.node, verb, self.described(), &upper_bound);
@@ -339,7 +341,7 @@ impl<'n> Entry<'n> {
     }
 
     /// A new `ask` may take the place of a denial by the mode. A leading `!` makes an exception to the list's other rules.
-    fn meaning(self) -> Option<Meaning> {
+    fn meaning(self, flaw: Option<&str>) -> Option<Meaning> {
         let rule = quote(self.written);
         let (kind, action) = match self.effect {
             _ if self.written.contains("(!") => return None,
@@ -347,6 +349,7 @@ impl<'n> Entry<'n> {
             Effect::Ask => return None,
             Effect::Deny => (EntryKind::Restriction, format!("is denied whatever matches {rule}")),
         };
+        let action = flaw.map_or(action, |flaw| format!("has the {} rule {rule}, which {flaw}", self.effect));
         Some(Meaning::new(kind, rule, action))
     }
 

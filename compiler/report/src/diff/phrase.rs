@@ -1,6 +1,6 @@
 //! How a person would name the requests that a change is about.
 
-use polc_analysis::diff::{Action, Subject};
+use polc_analysis::diff::{Action, Novelty, Subject};
 use polc_core::pattern::path;
 use polc_core::policy::Verb;
 use polc_syntax::text::{self, quote};
@@ -51,6 +51,9 @@ pub fn infinitive(action: &Action) -> String {
         Verb::Read | Verb::Write | Verb::Delete | Verb::Run => verb.to_string(),
         Verb::Exec => "execute".to_owned(),
         Verb::Connect if pattern.written.contains("://") => "open raw connections to the host of".to_owned(),
+        Verb::Connect if action.novelty == Some(Novelty::Uninspected) => {
+            "bypass the inspection of requests to".to_owned()
+        }
         Verb::Connect => "connect to".to_owned(),
         Verb::Http if methods.is_empty() => "send any request to".to_owned(),
         Verb::Http if methods == ["WEBSOCKET"] => "open a WebSocket to".to_owned(),
@@ -98,11 +101,16 @@ fn spelling(Action { verbs, pattern, is_translated, .. }: &Action) -> String {
 pub fn from_clause(action: &Action) -> String {
     let name = |program: &path::PathGlob| match program.is_literal() {
         true => quoted(program.base()),
-        false => quoted(&format!("{}…", program.language().literal_prefix())),
+        false => quoted(&format!("{}*", program.language().literal_prefix())),
     };
     let mut names: Vec<String> = action.programs.iter().filter(|program| program.base() != "/").map(name).collect();
     names.dedup();
-    text::some_of(names, "program").map(|programs| format!(" from {programs}")).unwrap_or_default()
+    let noun = match (action.novelty, names.len()) {
+        (Some(Novelty::Programs), 1) => "a further program, ",
+        (Some(Novelty::Programs), _) => "further programs, ",
+        _ => "",
+    };
+    text::some_of(names, "program").map(|programs| format!(" from {noun}{programs}")).unwrap_or_default()
 }
 
 /// What a change is listed under.

@@ -54,15 +54,42 @@ impl Template {
         Self { before: part(0..1), object: part(1..2), after: part(2..pieces.len()) }
     }
 
+    /// The template without what follows the object, where the sentence stays true and whole without that.
+    #[must_use]
+    pub fn without_details(self) -> Self {
+        match &*self.before {
+            "now runs " | "no longer runs " if !self.after.contains("without asking") => {
+                Self { after: " by itself".to_owned(), ..self }
+            }
+            before
+                if before.starts_with("no")
+                    && before.ends_with("the MCP server ")
+                    && !self.after.contains("without asking") =>
+            {
+                let adverb = if before.starts_with("now ") { "now" } else { "no longer" };
+                Self { before: format!("{adverb} uses the MCP server "), after: String::new(), ..self }
+            }
+            _ => self,
+        }
+    }
+
     /// The sentence for several objects, of which it names at most `most`.
     pub fn filled(&self, objects: &[String], most: usize) -> String {
         // Naming one more takes no more room than counting it.
         let most = if objects.len() == most + 1 { objects.len() } else { most };
         let rest = objects.len().checked_sub(most).filter(|rest| *rest > 0).map(|rest| format!("{rest} more"));
         let is_plural = objects.len() > 1
-            && ["the syscall ", "the tool ", "the plugin ", "the architecture "]
-                .iter()
-                .any(|it| self.before.ends_with(it));
+            && [
+                "the syscall ",
+                "the tool ",
+                "the plugin ",
+                "the MCP server ",
+                "the script ",
+                "the subagent ",
+                "the architecture ",
+            ]
+            .iter()
+            .any(|it| self.before.ends_with(it));
         let before = if is_plural { format!("{}s ", self.before.trim_end()) } else { self.before.clone() };
         format!("{before}{}{}", text::list(objects.iter().take(most).cloned().chain(rest), "and"), self.after)
     }
