@@ -56,6 +56,7 @@ const EARLIER: &[(&str, &str)] = &[
     ("polc audit", "polc run -- true && polc audit head >kept-elsewhere"),
     ("polc completions", "mkdir -p ~/.local/share/bash-completion/completions ~/.config/fish/completions"),
     ("polc init", "rm policy.pol"),
+    ("polc learn", "polc run -- true"),
     ("polc mcp", "echo 'allow call \"files_*\"' >policy.pol"),
     ("polc promote", "polc run --stage ../stage -- make"),
     ("polc verify", "polc build --target landlock --set workspace=\"$PWD\""),

@@ -92,7 +92,7 @@ pub fn configure<'d>(
         let is_withheld = |name: &PathBuf| is_restricted(policy, scope, &name.to_string_lossy());
         let file = real.to_str()?;
         // The command could have put another file's name in the place of one that it may write.
-        let is_planted = |name: &PathBuf| files.rules.allows(Verb::Write, &name.to_string_lossy());
+        let is_planted = |name: &PathBuf| files.rules.allows(Verb::Write, &path::join("/", &name.to_string_lossy()));
         let is_closed = names.iter().chain([&real]).any(|name| is_withheld(name) || is_planted(name));
         small_file(file).ok().filter(|_| is_readable(file) || !is_closed)
     };
