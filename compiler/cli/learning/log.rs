@@ -109,13 +109,13 @@ fn read(log: &Path, session: Option<&str>) -> Result<Counts, LearningError> {
 /// What the sandbox refused for want of a grant, and what the gate denied, in the last `polc run` in a workspace.
 #[cfg(target_os = "linux")]
 pub fn refusals_of_last_run(log: &Path, session: Option<&str>, workspace: &str) -> Result<Vec<String>, LearningError> {
-    use polc_runtime::sandbox::{AUDIT_KIND, NO_GRANT, NO_SERVER};
+    use polc_runtime::sandbox::{AUDIT_KIND, GRANTABLE_REASONS};
 
     let (mut last, mut refused) = (None, BTreeSet::new());
     visit_entries(log, |entry| {
         let is_wanted = session.is_none() || entry.session.as_deref() == session;
         let is_of_network = |text: &String| text.starts_with("connect ") || text.starts_with("http ");
-        let lacked_grant = entry.reason.as_deref().is_some_and(|reason| [NO_GRANT, NO_SERVER].contains(&reason));
+        let lacked_grant = entry.reason.as_deref().is_some_and(|reason| GRANTABLE_REASONS.contains(&reason));
         match &*entry.kind {
             "run" if is_wanted && entry.workspace.as_deref() == Some(workspace) => {
                 last = entry.session;

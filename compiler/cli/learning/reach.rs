@@ -55,7 +55,8 @@ fn for_reading(verb: Verb, file: &str, breadth: Breadth, baseline: &Baseline) ->
     if file == "/proc" || is_numbered(file, "/proc/") {
         return Reach::Path("/proc".to_owned());
     }
-    if !exists(file) {
+    // Runtimes look for their limits there, under names that differ from run to run.
+    if !exists(file) || path::is_within(file, "/sys/fs/cgroup") {
         return Reach::Nothing;
     }
     let fits = |directory: &&str| may_stand_for_entry(verb, directory, baseline);

@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use polc_core::eval::{Answer, CauseKind, Session};
-use polc_core::pattern::path;
-use polc_core::policy::{Effect, Verb};
+use polc_core::pattern::path::{self, PathGlob};
+use polc_core::policy::{Effect, Pattern, Verb};
 use polc_core::request::Request;
 use polc_core::resolve::exception_line;
 use polc_formats::Format;
@@ -66,6 +66,17 @@ struct Draft<'a> {
 
 fn only_lacks_grant(answer: &Answer) -> bool {
     answer.effect == Effect::Deny && answer.causes.iter().all(|cause| matches!(cause.kind, CauseKind::Default { .. }))
+}
+
+/// Whether a request is to read or run a file beneath a scratch directory, which no grant carries into the sandbox.
+fn is_hidden(request: &Request, loaded: &RuntimePolicy) -> bool {
+    let (Request::Path(Verb::Read | Verb::Exec, file), policy) = (request, loaded.policy()) else { return false };
+    let scratches = policy.sandbox_in(loaded.scope).scratch;
+    let grants = policy.rules.iter().filter(|rule| rule.effect == Effect::Allow && loaded.scope.includes(rule.block));
+    let granted: BTreeSet<&str> =
+        grants.flat_map(|rule| &rule.selector.patterns).flat_map(Pattern::paths).map(PathGlob::base).collect();
+    let nearest = path::ancestors(file).find(|above| scratches.contains_key(*above) || granted.contains(above));
+    nearest.is_some_and(|above| scratches.contains_key(above))
 }
 
 impl Extended<'_> {
@@ -142,11 +153,9 @@ impl Extended<'_> {
 impl Draft<'_> {
     fn add(&mut self, request: Request, session: &Session) {
         let answer = session.decide(&request);
-        if answer.effect != Effect::Deny {
-            return;
-        }
         let loaded = self.extended.loaded;
-        if !only_lacks_grant(&answer) {
+        let is_hidden = answer.effect == Effect::Allow && is_hidden(&request, loaded);
+        if !is_hidden && !only_lacks_grant(&answer) {
             let is_named = !matches!(&request, Request::Path(_, file) if !is_plain_name(file));
             let line = exception_line(loaded.policy(), &loaded.sources, &request).filter(|_| is_named);
             self.others.extend(line.filter(|_| self.breadth == Breadth::Same).map(|line| (line, request)));
@@ -179,7 +188,7 @@ impl Draft<'_> {
             let reading = Request::Path(Verb::Read, granted.clone());
             let is_open =
                 self.baseline.protection(&reading).is_none() && !self.baseline.is_too_wide(Verb::Read, &granted);
-            if is_open && only_lacks_grant(&session.decide(&reading)) {
+            if is_open && (is_hidden || only_lacks_grant(&session.decide(&reading))) {
                 self.paths.add(Verb::Read, &granted);
             }
             self.missing.extend(is_missing.then_some(granted));

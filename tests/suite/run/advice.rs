@@ -57,7 +57,7 @@ fn one_line_fixes_each_kind_of_refusal() {
 
 #[test]
 #[ignore = "needs Landlock and user namespaces"]
-fn a_failed_run_suggests_explain_where_a_read_may_be_the_cause() {
+fn a_failed_run_suggests_explain() {
     let fixture = Fixture::new("", &[]);
     fixture.scratch.write("home/notes", "text");
     for policy in ["", EVERYDAY] {
@@ -67,7 +67,18 @@ fn a_failed_run_suggests_explain_where_a_read_may_be_the_cause() {
         assert!(!failed.stderr.contains("--explain"), "{failed:?}");
         assert_eq!(fixture.sh("cat ~/notes 2>/dev/null; true").success().stderr, "");
     }
-    assert_eq!(fixture.sh("exit 3").stderr, "");
+    assert_eq!(fixture.sh("exit 130").stderr, "");
+}
+
+#[test]
+#[ignore = "needs Landlock and user namespaces"]
+fn a_file_that_a_scratch_directory_hides_gets_a_line() {
+    let fixture = Fixture::new(r#"allow read, write ".", "SITE"  sandbox { scratch "SITE" }"#, &[]);
+    fixture.scratch.write("home/notes", "text");
+    let failed = explained(&fixture, "cat ~/notes ~/absent").says("a scratch directory hides");
+    assert_eq!(own_lines(&failed), [r#"allow read "~/notes""#]);
+    append(&fixture, own_lines(&failed)[0]);
+    assert_eq!(fixture.sh("cat ~/notes").success().stdout, "text");
 }
 
 #[test]

@@ -23,6 +23,9 @@ fn each_works_without_a_grant_but_not_without_namespaces() {
         }
         assert_eq!(fixture.sh(&python(&format!("print({INTERFACES}[0])"))).success().stdout, "(1, 'lo')\n");
         assert_eq!(fixture.sh("exec ps -e -o comm=").success().stdout, "ps\n");
+        fixture
+            .sh(&python("socket.getaddrinfo(\"localhost\", 1, socket.AF_INET, flags=socket.AI_ADDRCONFIG)"))
+            .success();
         let datagram = "s = socket.socket(type=socket.SOCK_DGRAM); s.bind((\"127.0.0.1\", 0)); \
             s.sendto(b\"x\", s.getsockname()); s.recv(1)";
         fixture.sh(&python(datagram)).success();

@@ -23,7 +23,7 @@ use polc_core::policy::{Resource, Verb};
 use super::command::{self, InheritedState};
 use super::error::InitError;
 use super::launch_spec::{self, FORWARDED, LaunchSpec, Report, RunReport, Termination};
-use super::{landlock, mounts, publish, terminals, trust_stores};
+use super::{landlock, loopback, mounts, publish, terminals, trust_stores};
 use crate::kernel::{self, process, signals};
 use crate::supervisor::{self, Rules, Supervisor};
 use crate::system;
@@ -120,7 +120,8 @@ impl Channels {
         let reports = self.reports.clone();
         let tell = move |refusal| _ = report(&reports, &Report::Refused(refusal), &[]);
         let (reads_own_processes, explains) = (spec.files.reads_own_processes, spec.explains);
-        let rules = Rules { files, git_statements, listening, reads_own_processes, explains };
+        let (scratches, carried) = (spec.files.scratches.keys().cloned().collect(), spec.files.carried.clone());
+        let rules = Rules { files, git_statements, listening, reads_own_processes, explains, scratches, carried };
         let filter = supervisor::filter::with_supervisor(&program, spec.files.supervises_reads || explains, &rules);
         let supervisor = Supervisor::new(rules, program, streams, tell)
             .map_err(cannot("start the supervisor, which needs /proc"))?;
@@ -244,6 +245,7 @@ fn enter_namespaces() -> Result<File, InitError> {
         .and_then(|()| mount(None::<&str>, "/", None::<&str>, MsFlags::MS_REC | MsFlags::MS_PRIVATE, None::<&str>))
         .map_err(InitError::Namespaces)?;
     kernel::bring_up_loopback().map_err(cannot("bring up the sandbox's loopback"))?;
+    loopback::add_second_addresses();
     // This process keeps its capabilities for now, and its child can regain none.
     process::empty_bounding_set().map_err(cannot("drop capabilities"))?;
     mounts::show_own_processes()

@@ -95,8 +95,6 @@ pub struct RunReport {
     pub refusals: Option<String>,
     /// The refused requests that a line in the policy may allow, as `polc explain` reads them.
     pub refused: Vec<String>,
-    /// Whether a read may have been refused that `refusals` does not list.
-    pub has_unlisted_reads: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -113,13 +111,6 @@ pub enum Termination {
 
 impl From<Termination> for RunReport {
     fn from(termination: Termination) -> Self {
-        Self {
-            termination,
-            bypassed_gate: false,
-            has_left_processes: false,
-            refusals: None,
-            refused: Vec::new(),
-            has_unlisted_reads: false,
-        }
+        Self { termination, bypassed_gate: false, has_left_processes: false, refusals: None, refused: Vec::new() }
     }
 }

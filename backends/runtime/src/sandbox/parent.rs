@@ -104,12 +104,10 @@ impl Init {
         self,
         spec: &LaunchSpec,
         gate: Option<Arc<Gate>>,
-        mut refusals: Refusals,
+        refusals: Refusals,
         held: (Cgroups, Option<TempDir>),
     ) -> Running {
         _ = launch_spec::send(&self.spec, spec);
-        // Landlock reports nothing.
-        refusals.has_unlisted_reads = !spec.files.supervises_reads && !spec.explains;
         let terminal = [io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()]
             .into_iter()
             .find(|stream| tcgetpgrp(stream).is_ok_and(|group| group == getpgrp()))
@@ -152,7 +150,6 @@ impl Running {
         let run_report = RunReport {
             refusals: self.refusals.finish(matches!(run_report.termination, Termination::Code(0))),
             refused: self.refusals.grantable(),
-            has_unlisted_reads: self.refusals.has_unlisted_reads,
             ..run_report
         };
         if run_report.has_left_processes {

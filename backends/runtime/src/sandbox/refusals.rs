@@ -14,16 +14,22 @@ use serde_json::{Value, json};
 
 use crate::audit::Summary;
 use crate::monitor::RuntimePolicy;
+use crate::names::on_disk;
+use crate::paths::existing;
 use crate::supervisor::{Cause, Refusal};
 
 /// The log is outside the sandbox's limits, and a command can be refused in a loop.
 const MAX_LOGGED: usize = 10_000;
 
-/// The reason for a request that no rule denies and none grants.
-pub const NO_GRANT: &str = "no rule allows it";
+const NO_GRANT: &str = "no rule allows it";
+const NO_SERVER: &str = "nothing listens on that port in the sandbox, whose loopback is not the host's";
+const HIDDEN: &str = "a scratch directory hides the host's file, unless that has a grant of its own";
 
-/// The reason for a connection to a port that only the host may have.
-pub const NO_SERVER: &str = "nothing listens on that port in the sandbox, whose loopback is not the host's";
+/// The reasons in the log for the refusals that a plain grant can end.
+pub const GRANTABLE_REASONS: [&str; 3] = [NO_GRANT, NO_SERVER, HIDDEN];
+
+/// libnuma makes these when it is loaded, as by `ps`, and does without.
+const OF_NUMA: [&str; 2] = ["get_mempolicy", "set_mempolicy"];
 
 pub type Log = Box<dyn Fn(Value) + Send>;
 
@@ -37,11 +43,9 @@ pub(crate) struct Refusals {
     restrictions: BTreeMap<Verb, Vec<(Region, Subject)>>,
     log: Log,
     summary: Summary,
-    /// How many refusals were of the sockets with which glibc asks for the machine's addresses and for its cache of
-    /// names, and which it does without.
+    /// How many refusals were of what libraries try and do without: [`OF_NUMA`], and the sockets with which glibc asks
+    /// for the machine's addresses and for its cache of names.
     probes: usize,
-    /// Whether a read may have been refused without a report.
-    pub has_unlisted_reads: bool,
 }
 
 impl Refusals {
@@ -61,7 +65,6 @@ impl Refusals {
             log,
             summary: Summary::default(),
             probes: 0,
-            has_unlisted_reads: false,
         }
     }
 
@@ -70,13 +73,14 @@ impl Refusals {
             Refusal::File { verb, path, cause } => {
                 let shown = format!("{verb} {}", quote(&self.loaded.policy().anchors.abbreviate(&path)));
                 let request = Request::Path(verb, path);
-                if matches!(cause, Cause::NoGrant | Cause::Restricted(Subject::Rule(_))) {
+                if matches!(cause, Cause::NoGrant | Cause::Hidden | Cause::Restricted(Subject::Rule(_))) {
                     self.summary.add_grantable(&self.loaded.redactor, &request);
                 }
                 (request.to_string(), Some(shown), self.reason(cause))
             }
-            Refusal::UnlistedRead => {
-                self.has_unlisted_reads = true;
+            Refusal::Missing(verb, path) => {
+                let Some(real) = existing(on_disk(&path)) else { return };
+                self.add(Refusal::File { verb, path: real, cause: Cause::Hidden });
                 return;
             }
             Refusal::Connect(port) => {
@@ -97,7 +101,7 @@ impl Refusals {
                 let is_for_routes =
                     arguments[0] as i32 == libc::AF_NETLINK && arguments[2] as i32 == libc::NETLINK_ROUTE;
                 let is_probe = is_for_routes || arguments[0] as i32 == libc::AF_UNIX;
-                self.probes += usize::from(syscall.name == "socket" && is_probe);
+                self.probes += usize::from(syscall.name == "socket" && is_probe || OF_NUMA.contains(&syscall.name));
                 (request.to_string(), Some(format!("syscall {}", syscall.name)), self.reason_for(&request))
             }
             Refusal::NoAccessToMemory => (
@@ -128,7 +132,7 @@ impl Refusals {
         let restriction =
             restrictions.iter().find(|(requests, _)| requests.contains(&point)).map(|(_, subject)| *subject);
         let own = self.own_calls.iter().find(|(calls, _)| verb == Verb::Syscall && calls.contains(&point));
-        if own.is_none() {
+        if own.is_none() && !matches!(request, Request::Syscall(syscall, _) if OF_NUMA.contains(&syscall.name)) {
             self.summary.add_grantable(&self.loaded.redactor, request);
         }
         match (restriction, own) {
@@ -141,6 +145,7 @@ impl Refusals {
     fn reason(&self, cause: Cause) -> String {
         match cause {
             Cause::NoGrant => NO_GRANT.to_owned(),
+            Cause::Hidden => HIDDEN.to_owned(),
             Cause::Restricted(subject) => self.statement(subject),
             Cause::LeadsToRestricted(subject) => format!("it leads to a path that is {}", self.statement(subject)),
             Cause::OutsideSandbox => "it is a device or a stream of the host's".to_owned(),

@@ -7,6 +7,9 @@ use polc_targets::subject::Subject;
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+/// A report has to fit one message.
+pub(super) const MAX_REPORTED_LENGTH: usize = 2_000;
+
 pub type Result<T> = std::result::Result<T, Errno>;
 
 pub fn errno(error: impl Into<io::Error>) -> Errno {
@@ -26,8 +29,8 @@ pub enum Refusal {
         arguments: [u64; 6],
     },
     Listen(u16),
-    /// The first read that merely lacked a grant, where those are not reported one by one.
-    UnlistedRead,
+    /// A file that was not found in a scratch directory. The host may have it.
+    Missing(Verb, String),
     /// A connection to a port of the sandbox's loopback on which nothing listens. It may be meant for the host.
     Connect(u16),
     /// The kernel keeps the supervisor from the caller's memory.
@@ -39,6 +42,8 @@ pub enum Refusal {
 #[derive(Serialize, Deserialize)]
 pub enum Cause {
     NoGrant,
+    /// The host has the file, beneath a scratch directory.
+    Hidden,
     Restricted(Subject),
     /// The entry, such as a link or a `.git` file, would determine what is at a path that this statement restricts.
     LeadsToRestricted(Subject),

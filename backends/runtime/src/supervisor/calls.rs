@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_NOFOLLOW, O_CREAT, O_TRUNC, O_WRONLY};
 use polc_core::linux::{self, Arch};
+use polc_core::policy::Verb;
 use polc_syntax::text::Word;
 
 use super::answer::{Answer, Result};
@@ -67,7 +68,7 @@ const CALLS: &[(&str, Notify, Handler)] = {
         ("openat", ByOpenFlags(2), |c, a| c.open(at(a[0], a[1]), a[2] as u32, a[3] as u32)),
         ("open", ByOpenFlags(1), |c, a| c.open(here(a[0]), a[1] as u32, a[2] as u32)),
         ("creat", Always, |c, a| c.open(here(a[0]), (O_CREAT | O_WRONLY | O_TRUNC) as u32, a[1] as u32)),
-        ("execve", WithReads, |c, a| c.execute(path(here(a[0]), FOLLOW))),
+        ("execve", WithReads, |c, a| c.watch_missing(Verb::Exec, here(a[0]), c.execute(path(here(a[0]), FOLLOW)))),
         ("execveat", WithReads, |c, a| c.execute(path(at(a[0], a[1]), a[4]))),
 
         ("mkdir", Always, |c, a| c.make_directory(here(a[0]), a[1] as u32)),

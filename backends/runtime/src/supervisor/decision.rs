@@ -1,7 +1,5 @@
 //! Decides a resolved name by the file rules, and reports what they refuse.
 
-use std::sync::atomic::Ordering;
-
 use polc_core::pattern::path;
 use polc_core::policy::Verb;
 use polc_syntax::text::shorten;
@@ -10,13 +8,9 @@ use polc_targets::subject::Subject;
 use rustix::fs::{OFlags, Stat};
 use rustix::io::Errno;
 
-use super::answer::{Cause, Refusal, Result};
-use super::lookup::{Names, Object, is_at};
-use super::private::describes_processes;
+use super::answer::{Cause, MAX_REPORTED_LENGTH, Refusal, Result};
+use super::lookup::{Names, Object, describes_processes, is_at};
 use super::state::Supervisor;
-
-/// A report has to fit one message.
-const MAX_REPORTED_LENGTH: usize = 2_000;
 
 /// The `f_type` of the file systems that tell case apart unless a directory has the casefold flag: ext4, tmpfs, F2FS,
 /// Btrfs, XFS, overlayfs and procfs.
@@ -77,12 +71,7 @@ impl Supervisor {
             Some(subject) => Err(self.refuse(verb, names, Cause::Restricted(subject))),
             None if decision.granted.has(verb) => Ok(()),
             // Programs look for their settings in many places, so these are listed only on request.
-            None if verb == Verb::Read && !self.rules.explains => {
-                if !self.has_refused_a_read.swap(true, Ordering::Relaxed) {
-                    (self.report)(Refusal::UnlistedRead);
-                }
-                Err(Errno::ACCESS)
-            }
+            None if verb == Verb::Read && !self.rules.explains => Err(Errno::ACCESS),
             None => Err(self.refuse(verb, names, Cause::NoGrant)),
         }
     }

@@ -16,6 +16,18 @@ use crate::names::{self, on_disk};
 /// What /proc adds to the name of an open file that has been removed.
 const DELETED: &str = " (deleted)";
 
+/// What `ps` and `uptime` read beside the processes. sysinfo(2) and uname(2) tell as much.
+const BESIDE_PROCESSES: [&str; 8] = [
+    "/proc",
+    "/proc/loadavg",
+    "/proc/uptime",
+    "/proc/version",
+    "/proc/tty/drivers",
+    "/proc/sys/kernel/osrelease",
+    "/proc/sys/kernel/ostype",
+    "/proc/sys/kernel/pid_max",
+];
+
 /// The directories from which the supervisor looks things up.
 pub struct Anchors {
     processes: OwnedFd,
@@ -75,6 +87,12 @@ pub(crate) fn in_process(real: &str) -> Option<(&str, &str)> {
     };
     let end = numbered(real, "/proc/")?;
     Some((&real["/proc/".len()..end], &real[end + numbered(&real[end..], "/task/").unwrap_or(0)..]))
+}
+
+/// Whether a real path is among what /proc says of the sandbox's processes. Their memory is for a debugger, which needs
+/// a grant. The resolver has refused the supervisor's own directory already.
+pub(super) fn describes_processes(real: &str) -> bool {
+    in_process(real).map_or_else(|| BESIDE_PROCESSES.contains(&real), |(_, rest)| rest != "/mem")
 }
 
 impl Anchors {

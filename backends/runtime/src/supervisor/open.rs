@@ -43,6 +43,10 @@ pub(crate) fn for_existing(flags: OFlags) -> OFlags {
 
 impl Caller<'_> {
     pub fn open(&self, at: At, flags: u32, mode: u32) -> Result<Answer> {
+        self.watch_missing(Verb::Read, at, self.open_path(at, flags, mode))
+    }
+
+    fn open_path(&self, at: At, flags: u32, mode: u32) -> Result<Answer> {
         let (path, flags) = (self.path(at)?, (OFlags::from_bits_retain(flags) & KNOWN) | OFlags::NOCTTY);
         if flags.contains(OFlags::CREATE | OFlags::DIRECTORY) {
             return Err(Errno::INVAL);

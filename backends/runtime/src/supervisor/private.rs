@@ -1,28 +1,13 @@
-//! What the supervisor does for a sandbox that has processes and a loopback of its own.
+//! What the supervisor does for a sandbox that has processes, scratch directories and a loopback of its own.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use super::answer::{Answer, Refusal, Result};
-use super::caller::Caller;
-use super::lookup::in_process;
+use polc_core::pattern::path;
+use polc_core::policy::Verb;
+use rustix::io::Errno;
 
-/// What `ps` and `uptime` read beside the processes. sysinfo(2) and uname(2) tell as much.
-const BESIDE_PROCESSES: [&str; 8] = [
-    "/proc",
-    "/proc/loadavg",
-    "/proc/uptime",
-    "/proc/version",
-    "/proc/tty/drivers",
-    "/proc/sys/kernel/osrelease",
-    "/proc/sys/kernel/ostype",
-    "/proc/sys/kernel/pid_max",
-];
-
-/// Whether a real path is among what /proc says of the sandbox's processes. Their memory is for a debugger, which needs
-/// a grant. The resolver has refused the supervisor's own directory already.
-pub(super) fn describes_processes(real: &str) -> bool {
-    in_process(real).map_or_else(|| BESIDE_PROCESSES.contains(&real), |(_, rest)| rest != "/mem")
-}
+use super::answer::{Answer, MAX_REPORTED_LENGTH, Refusal, Result};
+use super::caller::{At, Caller};
 
 /// Whether the sandbox has a TCP server on a port. A row of these tables has its number, the local address and port,
 /// the remote ones, and the state, of which `0A` is listening.
@@ -38,6 +23,21 @@ fn has_server(port: u16) -> bool {
 }
 
 impl Caller<'_> {
+    /// Passes an answer on, and reports a file that a scratch directory may have hidden from the call.
+    pub(super) fn watch_missing(&self, verb: Verb, at: At, answer: Result<Answer>) -> Result<Answer> {
+        let rules = &self.supervisor.rules;
+        let named = || Some(path::join(&self.link(&Self::descriptor_link(at.directory)).ok()?, &self.path(at).ok()?));
+        if rules.explains
+            && matches!(answer, Err(Errno::NOENT))
+            && let Some(named) = named().filter(|named| named.len() <= MAX_REPORTED_LENGTH)
+            && rules.scratches.iter().any(|scratch| path::is_within(&named, scratch))
+            && !rules.carried.iter().any(|carried| path::is_within(&named, carried))
+        {
+            (self.supervisor.report)(Refusal::Missing(verb, named));
+        }
+        answer
+    }
+
     /// Reports a connection that finds nothing on the sandbox's loopback. This decides nothing.
     pub(super) fn watch_connection(&self, socket: i32, address: u64) -> Result<Answer> {
         if let Some(port) = self.loopback_port(address).filter(|port| self.is_stream(socket) && !has_server(*port)) {

@@ -32,7 +32,7 @@ pub(crate) enum Follow {
 }
 
 impl Caller<'_> {
-    fn descriptor_link(number: i32) -> String {
+    pub(super) fn descriptor_link(number: i32) -> String {
         if number == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{number}") }
     }
 

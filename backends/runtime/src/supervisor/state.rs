@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use polc_targets::files::FileRules;
@@ -29,6 +28,10 @@ pub struct Rules {
     pub reads_own_processes: bool,
     /// Whether a read that merely lacks a grant is reported too.
     pub explains: bool,
+    /// The scratch directories, which hide what the host has there.
+    pub scratches: Vec<String>,
+    /// The host's paths that stay visible within those.
+    pub carried: Vec<String>,
 }
 
 pub struct Supervisor {
@@ -46,8 +49,6 @@ pub struct Supervisor {
     pub(super) created_git_files: Mutex<HashMap<Identity, String>>,
     /// For each process that has called `execve`: the calling thread, and the program that the process ran until then.
     pub(super) pending_execs: Mutex<HashMap<i32, (i32, String)>>,
-    /// Whether a read that merely lacks a grant has been refused.
-    pub(super) has_refused_a_read: AtomicBool,
     pub(super) listener: OnceLock<Listener>,
     pub(super) report: Box<dyn Fn(Refusal) + Send + Sync>,
 }
@@ -66,7 +67,6 @@ impl Supervisor {
             names: RwLock::default(),
             created_git_files: Mutex::default(),
             pending_execs: Mutex::default(),
-            has_refused_a_read: AtomicBool::new(false),
             listener: OnceLock::new(),
             report: Box::new(report),
             rules,

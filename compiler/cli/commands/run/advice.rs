@@ -44,7 +44,7 @@ impl Run {
                 Err(error) => self.note(format!("cannot tell which lines would allow that: {error}")),
             }
         }
-        if run.has_unlisted_reads && !self.explain {
+        if !self.explain {
             self.note("if it could not read a file or reach a local port, `polc run --explain` shows which");
         }
     }
