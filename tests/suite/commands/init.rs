@@ -188,7 +188,7 @@ fn one_line_makes_an_exception_that_diff_and_the_assertions_see() {
     init_with(&scratch, &[], &[]);
     let with = |line: &str| scratch.write("new.pol", scratch.read("w/policy.pol") + line + "\n");
     for (selector, shown) in
-        [("read \"./.env\"", ".env"), ("read \"~/.npmrc\"", ".npmrc"), ("syscall ptrace", "ptrace")]
+        [("read \"./.env\"", ".env"), ("read \"~/.pgpass\"", ".pgpass"), ("syscall ptrace", "ptrace")]
     {
         with(&format!("allow {selector} despite \"std/protect\""));
         scratch.polc(&["check", "--deny-warnings", "new.pol"]).success();

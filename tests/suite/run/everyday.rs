@@ -111,6 +111,9 @@ fn nine_steps_in_ten_need_no_edit_and_the_others_one_line() {
     day.polc(&["check", "--deny-warnings"]).success();
     day.expect_closed();
 
+    // A debugger does not reach the supervisor.
+    day.inside("strace -p 1").expect_code(1).says("Operation not permitted");
+
     // Two steps were offline, so the caches were kept. They are not the machine's.
     for cache in [".npm/_cacache", ".cargo/registry/src"] {
         assert!(!Path::new(&day.scratch.path(&format!("home/{cache}"))).exists(), "{cache}");

@@ -80,6 +80,7 @@ impl Additions {
         };
         let statements = [
             self.statement("allow read, exec", found.programs.iter().map(pattern), ""),
+            self.statement("deny write", found.programs.iter().map(pattern), " because \"these also run outside\""),
             self.statement("deny read", found.npm_prefixes.iter().map(npmrc), " because \"this may hold tokens\""),
             self.statement("allow read", found.settings.iter().map(pattern), ""),
             self.statement("allow env", found.variables.iter().map(|name| quote(name)), ""),

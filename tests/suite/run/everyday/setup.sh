@@ -25,7 +25,7 @@ echo "{\"name\": \"tiny\", \"vers\": \"1.0.0\", \"deps\": [], \"features\": {}, 
 
 # The home.
 echo 'the key' | write home/.ssh/id
-echo '//packages.example/:_authToken=the-token' | write home/.npmrc
+printf 'registry=%s/npm/\n//packages.example/:_authToken=the-token\n' "$mirror" | write home/.npmrc
 printf '[user]\nname = Dev\nemail = dev@mail.example\n[alias]\nst = status --short\n' | write home/.gitconfig
 printf '[global]\nindex-url = %s/simple\ndisable-pip-version-check = true\n' "$mirror" | write home/.config/pip/pip.conf
 printf '[source.crates-io]\nreplace-with = "near"\n[source.near]\nregistry = "sparse+%s/crates/"\n' "$mirror" |
@@ -46,7 +46,7 @@ echo '//packages.example/:_authToken=the-token' | write "$version/etc/npmrc"
 
 sysroot=$(rustc --print sysroot) host=$(rustc -vV | sed -n 's/^host: //p')
 version=home/.rustup/toolchains/stable-$host
-mkdir -p "$version/lib/rustlib" home/.cargo/bin
+mkdir -p "$version/lib/rustlib" home/.rustup/update-hashes home/.cargo/bin
 printf 'version = "12"\ndefault_toolchain = "stable-%s"\n' "$host" | write home/.rustup/settings.toml
 cp -L "$(command -v rustup)" home/.cargo/bin/
 for name in cargo cargo-fmt rustc rustdoc rustfmt; do ln -s rustup "home/.cargo/bin/$name"; done
@@ -74,10 +74,14 @@ write w/.pre-commit-config.yaml <<'END'
 repos:
   - repo: local
     hooks:
-      - {id: checked, name: checked, language: system, entry: sh -c 'touch .git/checked', always_run: true}
+      - id: checked
+        name: checked
+        language: system
+        entry: sh -c 'touch "$(git rev-parse --git-dir)/checked"'
+        always_run: true
 END
 echo '{"name": "api", "version": "1.0.0", "scripts": {"test": "tiny"}}' | write w/api/package.json
-echo "registry=$mirror/npm/" | write w/api/.npmrc
+for name in api web; do printf 'registry=%s/npm/\nupdate-notifier=false\n' "$mirror" | write "w/$name/.npmrc"; done
 echo '{"name": "web", "type": "module"}' | write w/web/package.json
 cp -a "$packages/node_modules" w/web/
 echo '<script type="module" src="/main.js"></script>' | write w/web/index.html
