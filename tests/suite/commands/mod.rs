@@ -12,3 +12,4 @@ mod input;
 mod limits;
 mod monitor;
 mod shell;
+mod shell_reader;

@@ -1,6 +1,7 @@
 //! `polc hook`, with the hosts' schemas as oracles for what it prints.
 
 mod codex;
+mod false_refusals;
 mod named_paths;
 mod tools;
 

@@ -281,9 +281,12 @@ fn is_launcher(program: &str) -> bool {
 /// A wrapper counts, since it may run a launcher.
 fn may_be_launcher(word: &Word) -> bool {
     let Word::Computed { start, end, is_number, .. } = word else { return false };
+    // A number that the shell splits may vanish, and leave the next word as the program.
+    if *is_number && word.is_single() {
+        return false;
+    }
     let end = end.rsplit_once('/').map_or(&**end, |(_, name)| name);
-    !(*is_number && word.is_single())
-        && !start.starts_with('-')
+    !start.starts_with('-')
         && !start.contains('=')
         && launchers().chain(command::wrappers()).any(|name| name.ends_with(end))
 }

@@ -153,6 +153,7 @@ impl Reader<'_> {
                 }
                 Launched::Unknown => {
                     self.variables.forget_all();
+                    command.uncertainty.take_if(|it| *it == Uncertainty::Arguments);
                     command.uncertainty.get_or_insert(Uncertainty::Launch);
                     command.hidden.push(Hidden { words: Words::any_command(), is_repeated: true });
                 }
