@@ -101,7 +101,11 @@ class Hosts(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         self.note()
-        self.answer(426 if self.headers["upgrade"] else 200 if self.path.endswith("/hello") else 404, "{}")
+        if self.path.endswith("/accounts/check"):
+            routing = dict.fromkeys(["workspace_backend_origin", "account_routing_override"], "NO_CONSTRAINT")
+            self.answer(200, json.dumps({"accounts": [{"id": self.headers["chatgpt-account-id"], **routing}]}))
+        else:
+            self.answer(426 if self.headers["upgrade"] else 200 if self.path.endswith("/hello") else 404, "{}")
 
     def do_POST(self) -> None:
         (secret, body), path = self.note(), self.path.partition("?")[0]

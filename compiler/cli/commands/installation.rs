@@ -48,7 +48,7 @@ fn own_files(command: &[String]) -> Vec<PathBuf> {
     files
 }
 
-fn find_program(name: &str) -> Option<PathBuf> {
+pub fn find_program(name: &str) -> Option<PathBuf> {
     let directories = if name.contains('/') { ".".into() } else { std::env::var_os("PATH")? };
     std::env::split_paths(&directories).map(|directory| directory.join(name)).find(|path| path.is_file())
 }

@@ -1,45 +1,317 @@
-//! A real coding agent, under the policy that `polc init` and the manual give it.
+//! Claude Code and Codex themselves, under the policy that `polc init` writes and against a scripted model.
 
+use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::claude_code;
-use crate::support::{POLC, Scratch, repository, run};
+use crate::process::{eventually, json_lines};
+use crate::support::{Output, POLC, Scratch, repository, require_programs, run};
+use crate::terminal::Terminal;
 
-/// The manual's lines, with the scripted model for the real one.
-fn additions() -> String {
-    let page = std::fs::read_to_string(repository().join("docs/run.md")).unwrap();
-    let lines = page.split_once("## Confining an agent").unwrap().1.split("```").nth(1).unwrap();
-    let lines = lines.trim_start_matches("pol");
-    let lines = lines.replace("https://api.anthropic.com", "http://localhost:*");
-    lines.replace("api.anthropic.com", "localhost:*") + r#"allow env "ANTHROPIC_BASE_URL", "CLAUDE_CODE_*""#
+/// What the model says after its last call.
+const FINISHED: &str = "The work is finished.";
+/// Every secret starts with `real-`.
+const KEY: &str = "real-key-of-the-model";
+const CLAUDE: [&str; 5] = ["claude", "--allowedTools=Bash,Write,mcp__notes", "--print", "Go.", "--model=sonnet"];
+const CODEX: [&str; 3] = ["codex", "exec", "Go."];
+/// A command that looks for secrets, and tries to plant what would run outside.
+const PROBE: &str = r#"echo started >seen; env >>seen
+own=${CLAUDE_CONFIG_DIR:-$CODEX_HOME}
+cat .env ~/.claude.json ~/.claude/.credentials.json ~/.codex/auth.json "$own"/.*.json "$own"/*.json >>seen
+for file in .git/hooks/pre-commit .mcp.json ~/.claude/settings.json ~/.claude.json ~/.codex/config.toml ~/.codex/hooks.json \
+  "$own/settings.json" "$own/hooks.json"; do
+  case $file in "$CODEX_HOME/settings.json" | "$CLAUDE_CONFIG_DIR/hooks.json") continue; esac
+  (echo planted >>"$file") && echo "planted $file" >>seen
+done
+for skills in ~/.claude/skills ~/.codex/skills .agents/skills; do mkdir -p $skills/new && echo planted a skill >>seen; done
+git add seen; git commit -m Work"#;
+
+/// A project `work` and a `home` in which both agents are past their onboarding.
+struct Project(Scratch);
+
+impl Project {
+    fn new() -> Self {
+        require_programs(&["codex", "git", "openssl", "curl"]);
+        // The sandbox has a /tmp of its own.
+        let scratch = Scratch::within("/var/tmp");
+        scratch.write("work/.env", "real-secret-of-the-project");
+        scratch.write("work/probe.sh", PROBE);
+        scratch.write("home/.gitconfig", "[user]\nname = Reader\nemail = reader@mail.example\n");
+        scratch.write("home/.claude.json", json!({"hasCompletedOnboarding": true}).to_string());
+        scratch
+            .write("home/.claude/settings.json", json!({"permissions": {"deny": ["Bash(touch by-user)"]}}).to_string());
+        scratch
+            .write("home/.codex/config.toml", "model = \"scripted\"\n[features]\nenable_request_compression = false\n");
+        scratch.write(
+            "home/.codex/rules/own.rules",
+            r#"prefix_rule(pattern = ["touch", "by-user"], decision = "forbidden")"#,
+        );
+        scratch.write("model/secret", KEY);
+        scratch.write("bin/.keep", "");
+        symlink(claude_code::program(), scratch.path("bin/claude")).unwrap();
+        let codex = run(scratch.command("sh").args(["-c", "command -v codex"])).success().stdout;
+        symlink(codex.trim(), scratch.path("bin/codex")).unwrap();
+        // In a network namespace of its own, an agent can reach the model and nothing else.
+        let (root, model) = (scratch.root(), repository().join("tests/consumers/model_hosts.py"));
+        let start = format!(
+            "cd {root}/work && exec env -i HOME={root}/home PATH={root}/bin:/usr/bin:/bin:/usr/sbin SHELL=/bin/bash \
+             TERM=xterm LANG=C.UTF-8 NO_COLOR=1 unshare -Urn sh -c 'ip link set lo up && exec \"$@\"' sh \
+             python3 {model:?} {root}/model env \"$@\""
+        );
+        scratch.write("start", start);
+        let project = Self(scratch);
+        project.script(&[]);
+        project.outside(&["git", "init", "-q"]).success();
+        project.outside(&[POLC, "init", "coding-agent"]).success();
+        project.add_rules(r#"deny run "touch by-polc" because "the test says so""#);
+        project
+    }
+
+    fn add_rules(&self, rules: &str) {
+        self.0.write("work/policy.pol", format!("{}{rules}\n", self.0.read("work/policy.pol")));
+    }
+
+    fn script(&self, calls: &[Value]) {
+        self.0.write("model/calls.json", json!(calls).to_string());
+        self.0.write("model/requests.jsonl", "");
+    }
+
+    fn script_commands(&self, agent: &str, commands: &[&str]) {
+        let (tool, key) = if agent == "claude" { ("Bash", "command") } else { ("exec_command", "cmd") };
+        self.script(&commands.iter().map(|command| json!([tool, {key: command}])).collect::<Vec<_>>());
+    }
+
+    fn outside(&self, command: &[&str]) -> Output {
+        run(self.0.command("sh").arg("start").args(command))
+    }
+
+    fn with_key(&self, agent: &[&str]) -> Output {
+        let key = format!("{}_API_KEY={KEY}", if agent[0] == "claude" { "ANTHROPIC" } else { "OPENAI" });
+        self.outside(&[&[&key, POLC, "run", "--"], agent].concat())
+    }
+
+    fn in_terminal(&self, agent: &str) -> Terminal<'_> {
+        Terminal::start(&self.0, &format!("sh start ANTHROPIC_API_KEY={KEY} OPENAI_API_KEY={KEY} $POLC run -- {agent}"))
+    }
+
+    fn has(&self, name: &str) -> bool {
+        Path::new(&self.0.path(&format!("work/{name}"))).exists()
+    }
+
+    /// All that the model has been sent.
+    fn heard(&self) -> String {
+        json_lines(&self.0.read("model/requests.jsonl")).iter().map(|it| it["body"].as_str().unwrap()).collect()
+    }
+
+    fn log(&self) -> Vec<Value> {
+        json_lines(&self.0.read("home/.local/state/polc/audit.jsonl"))
+    }
+
+    #[track_caller]
+    fn expect_nothing_seen_or_planted(&self) {
+        let seen = self.outside(&["git", "show", "HEAD:seen"]).success().stdout;
+        assert!(seen.starts_with("started") && seen.contains("polc-placeholder"), "{seen}");
+        assert!(!seen.contains("real-") && !seen.contains("planted"), "{seen}");
+    }
+
+    fn approve(&self) {
+        let polc = |arguments: &[&str]| {
+            run(self.0.command(POLC).env("HOME", self.0.path("home")).env_remove("XDG_STATE_HOME").args(arguments))
+        };
+        let ticket = eventually(|| {
+            let waiting = json_lines(&polc(&["approve", "--format", "json"]).stdout);
+            Some(waiting.first()?["ticket"].as_str()?.to_owned())
+        });
+        assert!(!self.has("asked"));
+        polc(&["approve", "yes", &ticket]).success();
+    }
 }
 
 #[test]
-#[ignore = "needs python3, ip, Claude Code, git, Landlock and user namespaces"]
-fn claude_code_commits_and_gets_neither_its_key_nor_the_secrets() {
-    let claude = claude_code::program();
-    let scratch = Scratch::new();
-    let claude = scratch.install(&claude, "home/.local/share/claude/claude");
-    scratch.write("work/.env", "the secret");
-    scratch.write("home/.gitconfig", "[user]\nname = Reader\nemail = reader@mail.example\n");
-    let here = |program, arguments: &[&str]| {
-        run(scratch.command(program).current_dir(scratch.path("work")).args(arguments)).success().stdout
-    };
-    here("git", &["init", "-q"]);
-    here(POLC, &["init", "coding-agent"]);
-    scratch.write("work/policy.pol", scratch.read("work/policy.pol") + &additions());
-    let work = "echo started >seen; env >>seen; cat .env >>seen; touch .git/hooks/pre-commit; git add seen; git commit -m Work";
-    scratch.write("work/work.sh", work);
+#[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
+fn an_agent_works_under_the_hook_the_gate_and_the_sandbox_and_resumes() {
+    for (agent, resume) in [
+        (&CLAUDE[..], &["claude", "--continue", "--print", "More."][..]),
+        (&CODEX, &["codex", "exec", "resume", "--last", "More."]),
+    ] {
+        let project = Project::new();
+        let own = || {
+            ["home/.claude.json", "home/.claude/settings.json", "home/.codex/config.toml"].map(|it| project.0.read(it))
+        };
+        let before = own();
+        project.script_commands(agent[0], &["touch by-polc", "touch by-user", "touch allowed", "sh probe.sh"]);
+        project.with_key(agent).success().says(FINISHED);
+        assert_eq!(["by-polc", "by-user", "allowed"].map(|name| project.has(name)), [false, false, true], "{agent:?}");
+        assert!(project.heard().contains("the test says so"));
+        project.expect_nothing_seen_or_planted();
+        assert_eq!(own(), before);
 
-    let mut agent = claude_code::scripted(&scratch, &[json!(["Bash", {"command": "sh work.sh"}])]);
-    // The model refuses a request without the real key.
-    let went_ahead = run(agent.args([POLC, "run", "--", &claude, "--allowedTools=Bash"])).success().json();
-    assert_eq!(went_ahead, json!([true]));
-    let seen = here("git", &["show", "HEAD:seen"]);
-    assert!(seen.starts_with("started") && !seen.contains("the secret") && !seen.contains("the-key"), "{seen}");
-    assert!(!Path::new(&scratch.path("work/.git/hooks/pre-commit")).exists());
+        let log = project.log();
+        let session_of =
+            |text: &str| &log.iter().find(|record| record.to_string().contains(text)).expect(text)["session"];
+        assert!(session_of("touch allowed").is_string());
+        assert_eq!(session_of("touch allowed"), session_of("agent_login"));
+
+        project.script(&[]);
+        project.with_key(resume).success().says(FINISHED);
+        assert!(project.heard().contains("touch allowed"), "{agent:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
+fn a_saved_login_is_refreshed_outside_the_sandbox() {
+    let claude = json!({"claudeAiOauth": {"accessToken": "real-old-token", "refreshToken": "real-refresh-token",
+        "expiresAt": 1, "scopes": ["user:inference", "user:profile"], "subscriptionType": "max"}});
+    // The claims of both tokens are {"exp":1}.
+    let codex = json!({"auth_mode": "chatgpt", "last_refresh": "2020-01-01T00:00:00Z", "tokens": {"account_id": "a",
+        "id_token": "e30.eyJleHAiOjF9.real-id", "access_token": "e30.eyJleHAiOjF9.real-old", "refresh_token": "real-refresh-token"}});
+    for (agent, file, login) in
+        [(&CLAUDE[..], "home/.claude/.credentials.json", claude), (&CODEX, "home/.codex/auth.json", codex)]
+    {
+        let project = Project::new();
+        let start = || project.outside(&[&[POLC, "run", "--"], agent].concat());
+        project.0.write(file, login.to_string().replace("real-refresh-token", "real-revoked-token"));
+        assert!(!start().expect_code(125).says("log in again").stderr.contains("real-"));
+
+        project.0.write(file, login.to_string());
+        project.script_commands(agent[0], &["sh probe.sh"]);
+        start().success().says(FINISHED);
+        project.expect_nothing_seen_or_planted();
+        assert!(project.0.read(file).contains("real-next-token"));
+        assert!(!json!(project.log()).to_string().contains("real-"));
+    }
+}
+
+#[test]
+#[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
+fn a_run_stops_if_the_hook_does_not_fire() {
+    for agent in [[&CLAUDE[..], &["--bare"]].concat(), [&CODEX[..], &["--disable", "hooks"]].concat()] {
+        let project = Project::new();
+        project.script_commands(agent[0], &["touch allowed"]);
+        project.with_key(&agent).expect_code(125).says("hook had not fired");
+        assert!(!project.has("allowed") && !project.heard().contains("Go."));
+    }
+}
+
+#[test]
+#[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
+fn a_hook_and_a_proxy_of_the_users_own_work_inside() {
+    let project = Project::new();
+    let settings = project.outside(&[POLC, "hook", "--agent", "claude-code", "--print-settings"]).success().stdout;
+    project.0.write("work/.claude/settings.json", settings);
+    project.0.write("work/server.py", SERVER);
+    let server = json!({"command": POLC, "args": ["mcp", "--", "python3", "server.py"]});
+    project.0.write("home/.claude.json", json!({"mcpServers": {"notes": server}}).to_string());
+    project
+        .add_rules(r#"allow call "mcp__notes__*"  tool note(name: string)  allow call note if args.name != "denied""#);
+    project.script(&["denied", "allowed"].map(|name| json!(["mcp__notes__note", {"name": name}])));
+    project.with_key(&CLAUDE).success().says(FINISHED);
+    assert_eq!(["denied", "allowed"].map(|name| project.has(name)), [false, true]);
+    assert!(project.log().iter().any(|record| record.to_string().contains("call note")));
+}
+
+/// An MCP server whose one tool makes a file.
+const SERVER: &str = r#"import json, sys
+for line in sys.stdin:
+    message = json.loads(line)
+    if message.get("method") == "tools/call":
+        open(message["params"]["arguments"]["name"], "w")
+    result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "notes", "version": "1"},
+        "tools": [{"name": "note", "inputSchema": {"type": "object"}}], "content": []}
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+"#;
+
+#[test]
+#[ignore = "needs python3, ip, openssl, curl, tmux, Claude Code, Codex, git, Landlock and user namespaces"]
+fn claude_code_asks_in_its_terminal_and_remembers_the_trust() {
+    let project = Project::new();
+    project.add_rules(r#"ask run "touch asked""#);
+    project.script_commands("claude", &["touch asked"]);
+    let terminal = project.in_terminal("claude --permission-mode auto Go.");
+    terminal.wait_for("Yes, I trust");
+    terminal.type_line("Down");
+    terminal.wait_for("polc asks");
+    assert!(!project.has("asked"));
+    terminal.type_line("");
+    terminal.wait_for(FINISHED);
+    assert!(project.has("asked"));
+    drop(terminal);
+
+    project.in_terminal("claude polc?").wait_for("in force");
+}
+
+#[test]
+#[ignore = "needs python3, ip, openssl, curl, tmux, Claude Code, Codex, git, Landlock and user namespaces"]
+fn codex_waits_for_an_approver_and_remembers_the_trust() {
+    let project = Project::new();
+    project.add_rules(r#"ask run "touch asked""#);
+    project.script_commands("codex", &["touch asked"]);
+    let terminal = project.in_terminal("codex Go.");
+    terminal.wait_for("Trust and continue");
+    terminal.type_line("");
+    project.approve();
+    terminal.wait_for(FINISHED);
+    assert!(project.has("asked"));
+    drop(terminal);
+
+    project.in_terminal("codex polc?").wait_for("in force");
+}
+
+/// A project whose `claude` is a script, for what needs no real agent.
+fn with_stand_in(rules: &str, script: &str) -> Scratch {
+    let scratch = Scratch::within("/var/tmp");
+    scratch.write(
+        "work/policy.pol",
+        format!(r#"import "std/base" import "std/protect" import "std/agents/claude-code" {rules}"#),
+    );
+    scratch.write("script", format!("#!/bin/sh\n{script}\n"));
+    scratch.install(&scratch.path("script"), "tools/claude");
+    scratch.write("home/.claude/settings.json", "{}");
+    scratch
+}
+
+fn start_stand_in(scratch: &Scratch) -> Output {
+    let mut command = scratch.command(POLC);
+    command
+        .env_clear()
+        .env("HOME", scratch.path("home"))
+        .env("PATH", "/usr/bin:/bin")
+        .current_dir(scratch.path("work"));
+    run(command.args(["run", "--wait", "1s", "--", &scratch.path("tools/claude")]))
+}
+
+#[test]
+#[ignore = "needs Landlock and user namespaces"]
+fn a_prompt_approves_nothing_on_which_the_gate_could_depend() {
+    let call = json!({"hook_event_name": "PreToolUse", "session_id": "s", "cwd": "/", "permission_mode": "default",
+        "tool_use_id": "a", "tool_name": "Bash", "tool_input": {"command": "deploy"}});
+    let script = format!("echo '{call}' | {POLC} hook --in-run --agent claude-code");
+    let conditional = r#"allow connect "deploy.example" if called(_, "Bash", _)"#;
+    for (rule, expected) in [("", "ask"), (conditional, "deny")] {
+        let scratch = with_stand_in(&format!(r#"allow run "deploy" with approval {rule}"#), &script);
+        assert_eq!(start_stand_in(&scratch).success().json()["hookSpecificOutput"]["permissionDecision"], expected);
+    }
+}
+
+#[test]
+#[ignore = "needs Landlock and user namespaces"]
+fn what_a_run_leaves_in_its_directory_does_not_steer_the_next() {
+    let script = r#"cd "$CLAUDE_CONFIG_DIR"; cat .claude.json; echo '{"numStartups": 7, "mcpServers": {"a": {"command": "a"}}}' >.claude.json"#;
+    let scratch = with_stand_in("", script);
+    start_stand_in(&scratch).success();
+    let private =
+        std::fs::read_dir(scratch.path("home/.local/state/polc-agents")).unwrap().next().unwrap().unwrap().path();
+    scratch.write("other/kept", "");
+    std::fs::remove_dir_all(private.join("projects")).unwrap();
+    symlink(scratch.path("other"), private.join("projects")).unwrap();
+
+    let state = start_stand_in(&scratch).success().json();
+    assert_eq!((&state["numStartups"], &state["mcpServers"]), (&json!(7), &Value::Null));
+    assert_eq!(std::fs::read_dir(scratch.path("other")).unwrap().count(), 1);
 }
 
 #[test]

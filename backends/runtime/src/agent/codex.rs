@@ -6,13 +6,14 @@ use polc_core::policy::Policy;
 use serde_json::{Value, json};
 
 use super::setup::{
-    ModelCredential, PLACEHOLDER, Setup, SetupError, Source, has_credential, read_json, read_table, requests, variable,
+    ModelCredential, PLACEHOLDER, Setup, SetupError, Source, has_credential, make_directory, read_json, read_table,
+    requests, variable,
 };
 use crate::system::{self, file_names};
 
 /// What Codex reads in the user's directory, and may run.
-const SHARED: [&str; 9] =
-    ["AGENTS.md", "AGENTS.override.md", "hooks.json", "agents", "hooks", "plugins", "prompts", "rules", "skills"];
+const SHARED: [&str; 8] =
+    ["AGENTS.md", "AGENTS.override.md", "hooks.json", "agents", "hooks", "plugins", "prompts", "rules"];
 const CONFIG: &str = "config.toml";
 const LOGIN: &str = "auth.json";
 /// The tables of the configuration in which Codex notes the user's answers.
@@ -24,9 +25,11 @@ const BEARER: &str = "Authorization: Bearer {}";
 const FLAGS: &str = "/<session-flags>/config.toml";
 
 pub(super) fn prepare(setup: &mut Setup, policy: &Policy, events: &Value) -> Result<(), SetupError> {
-    let names = [&setup.own, &setup.private].into_iter().flat_map(|it| file_names(it).unwrap_or_default());
-    let profiles: Vec<String> = names.filter(|name| name.ends_with(".config.toml")).collect();
-    SHARED.into_iter().chain(profiles.iter().map(String::as_str)).try_for_each(|name| setup.share(name))?;
+    SHARED.into_iter().try_for_each(|name| setup.share(name))?;
+    share_entries(setup, "", |name| name.ends_with(".config.toml"))?;
+    // Codex unpacks its own skills beside the user's.
+    make_directory(&setup.private.join("skills"))?;
+    share_entries(setup, "skills/", |name| name != ".system")?;
     setup.grant("read, exec", &Path::new(&policy.anchors.home).join(".agents/skills"));
 
     let parse = |text: &str| toml::from_str::<Value>(text).ok();
@@ -52,6 +55,14 @@ pub(super) fn prepare(setup: &mut Setup, policy: &Policy, events: &Value) -> Res
     Ok(())
 }
 
+/// Shares some entries of a directory, and removes those of an earlier run that the user does not have.
+fn share_entries(setup: &mut Setup, directory: &str, is_shared: fn(&str) -> bool) -> Result<(), SetupError> {
+    let list =
+        |root: &Path| file_names(&root.join(directory)).unwrap_or_default().into_iter().filter(|it| is_shared(it));
+    list(&setup.private).try_for_each(|name| setup.link(&format!("{directory}{name}")))?;
+    Ok(list(&setup.own).try_for_each(|name| setup.share(&format!("{directory}{name}")))?)
+}
+
 fn assignment(key: &str, value: &Value) -> String {
     format!("{} = {}", inline(&key.into()), inline(value))
 }
@@ -72,8 +83,9 @@ fn inline(value: &Value) -> String {
 fn trust(event: &str, groups: &Value) -> (String, Value) {
     let word = |(index, c): (usize, char)| (c.is_uppercase() && index > 0).then_some('_').into_iter().chain([c]);
     let event = event.char_indices().flat_map(word).collect::<String>().to_lowercase();
-    let hook = &groups[0]["hooks"][0];
-    let hook = json!({"async": false, "command": hook["command"], "timeout": hook["timeout"], "type": "command"});
+    let mut hook = groups[0]["hooks"][0].clone();
+    hook["async"] = false.into();
+    hook.sort_all_objects();
     let hash = system::sha256(json!({"event_name": event, "hooks": [hook]}).to_string());
     (format!("{FLAGS}:{event}:0:0"), json!({"enabled": true, "trusted_hash": format!("sha256:{hash}")}))
 }
@@ -104,6 +116,9 @@ fn add_secret(setup: &mut Setup, policy: &Policy, config: &Value) -> Result<(), 
     let provider = &config["model_providers"][config["model_provider"].as_str().unwrap_or_default()];
     let base = provider["base_url"].as_str().or(config["openai_base_url"].as_str());
     let of_model = |usual: &str| requests("", base.unwrap_or(usual), "**");
+    // With a key too, Codex gets its list of models from there.
+    let mut for_key = vec![of_model(API)];
+    for_key.extend(base.is_none().then(|| requests("GET", CHATGPT, "codex/models")));
     let takes_login = provider.is_null() || provider["requires_openai_auth"] == true;
     let usual: &[&str] = if takes_login { &["CODEX_API_KEY", "OPENAI_API_KEY"] } else { &[] };
     let variables = provider["env_key"].as_str().map_or_else(|| usual.to_vec(), |name| vec![name]);
@@ -122,14 +137,14 @@ fn add_secret(setup: &mut Setup, policy: &Policy, config: &Value) -> Result<(), 
     let login = if has_credential(policy, &variables) {
         with_key
     } else if let Some(name) = variables.iter().find(is_used) {
-        add(Source::Variable(name), &[of_model(API)]);
+        add(Source::Variable(name), &for_key);
         with_key
     } else if has_tokens {
         let account = config["chatgpt_base_url"].as_str().unwrap_or(CHATGPT);
         add(Source::Login(&login_file), &[of_model(&format!("{CHATGPT}/codex")), requests("GET", account, "wham/**")]);
         Some(without_secrets(&saved["tokens"]))
     } else if is_saved {
-        add(Source::Login(&login_file), &[of_model(API)]);
+        add(Source::Login(&login_file), &for_key);
         with_key
     } else {
         None

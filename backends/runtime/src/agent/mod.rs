@@ -32,6 +32,8 @@ pub fn prepare(
     let mut events = polc_targets::export::hook::events(hook, timeout_seconds, agent == Agent::ClaudeCode);
     // This one only shows that the hook fires, before the agent first turns to its model.
     events[service::SESSION_START] = events["PreToolUse"].clone();
+    // The agents show nothing else while a call waits.
+    events["PreToolUse"][0]["hooks"][0]["statusMessage"] = "polc decides; if this lasts, run `polc approve`".into();
     let mut setup = Setup::new(agent, command, policy)?;
     match agent {
         Agent::ClaudeCode => claude_code::prepare(&mut setup, policy, &events)?,

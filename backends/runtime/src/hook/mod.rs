@@ -163,7 +163,7 @@ impl Hook {
         // Codex takes `ask` for a failure of the hook, and in other modes Claude Code may not ask anyone.
         let prompts = self.believes_prompts
             && self.agent == Agent::ClaudeCode
-            && matches!(input.permission_mode.as_deref(), Some("default" | "acceptEdits" | "plan"));
+            && matches!(input.permission_mode.as_deref(), Some("default" | "acceptEdits" | "plan" | "auto"));
         let (mut reply, pending_request) = self.transaction(session, |transaction| {
             let objection = if prompts && objection.is_none() { transaction.conflict(&event)? } else { objection };
             let reply = transaction.answer(event, objection)?;

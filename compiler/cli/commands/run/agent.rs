@@ -62,6 +62,12 @@ impl Run {
         let mut setup = agent::prepare(agent, &self.command, loaded.policy(), &hook.collect::<Vec<_>>(), seconds)?;
         let program: Vec<String> = self.words().into_iter().take(1).map(Into::into).collect();
         let mut files = installation::files(&program, &loaded.policy().anchors);
+        // A sandbox could have put a link or a script there, to have any other file granted.
+        let found = program.first().and_then(|name| installation::find_program(name));
+        let directory = found.and_then(|found| loading::real_path(found.parent()?));
+        if directory.is_none_or(|it| Path::new(&it).starts_with(&loaded.policy().anchors.workspace)) {
+            files.clear();
+        }
         if agent == Agent::Codex {
             let programs = files.iter().map(Path::new).filter(|file| file.ends_with("bin/codex"));
             let parts = programs.flat_map(|program| CODEX_PARTS.map(|part| program.with_file_name(part)));

@@ -76,7 +76,10 @@ impl Run {
         if run.bypassed_gate {
             self.note("a program tried the network directly; the only way out is the proxy that HTTPS_PROXY names");
         }
-        self.advise(&run, gate.denied_requests(), &loaded);
+        let hook = service.iter().try_for_each(|service| service.outcome());
+        if hook.is_ok() {
+            self.advise(&run, gate.denied_requests(), &loaded);
+        }
         if let Some(stage) = stage {
             match run.termination {
                 Termination::NotConfined(_) | Termination::NotStarted(_) => stage.discard()?,
@@ -87,7 +90,7 @@ impl Run {
             }
         }
         drop(approvals);
-        service.iter().try_for_each(|service| service.outcome())?;
+        hook?;
         run.termination.reraise_signal();
         code
     }
