@@ -61,7 +61,7 @@ fn answer_hooks(agent: Agent, monitor: SharedMonitor, inputs: &str) {
         monitor,
         protected: protected(),
         approvals: None,
-        believes_prompts: true,
+        prompting_modes: crate::hook::PROMPTING_MODES,
         deadline: Instant::now(),
     };
     // A search of files would walk whatever directory the fuzzer names.

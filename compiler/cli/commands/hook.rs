@@ -153,7 +153,7 @@ impl AnswerHook {
         monitor.redact_command_credentials(&input.session_id)?;
         monitor.hosts.add_starter();
         let (monitor, approvals) = (SharedMonitor::new(monitor), Some(state.approvals_or_default()?));
-        Ok(Hook { agent: self.agent, monitor, protected, approvals, believes_prompts: true, deadline }
+        Ok(Hook { agent: self.agent, monitor, protected, approvals, prompting_modes: hook::PROMPTING_MODES, deadline }
             .answer(&input)?)
     }
 

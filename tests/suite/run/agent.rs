@@ -198,6 +198,20 @@ fn a_run_stops_if_the_hook_does_not_fire() {
 
 #[test]
 #[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
+fn claude_code_keeps_the_memory_of_this_project_and_cannot_reach_that_of_another() {
+    let project = Project::new();
+    let name = project.0.path("work").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let [own, other] = [&*name, "other"].map(|name| format!("home/.claude/projects/{name}/memory/note.md"));
+    project.0.write(&other, "real-note");
+    project.0.write("work/read.sh", format!("cat {} {} >seen", project.0.path(&own), project.0.path(&other)));
+    let write = json!(["Write", {"file_path": project.0.path(&own), "content": "a note"}]);
+    project.script(&[write, json!(["Bash", {"command": "sh read.sh"}])]);
+    project.with_key(&["claude", "--allowedTools=Bash", "--permission-mode=default", "--print", "Go."]).success();
+    assert!(project.0.read("work/seen").contains("a note") && !project.0.read("work/seen").contains("real-"));
+}
+
+#[test]
+#[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
 fn a_hook_and_a_proxy_of_the_users_own_work_inside() {
     let project = Project::new();
     let settings = project.outside(&[POLC, "hook", "--agent", "claude-code", "--print-settings"]).success().stdout;

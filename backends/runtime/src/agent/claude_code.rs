@@ -28,6 +28,7 @@ const SHARED: [&str; 11] = [
 /// It holds the answers to onboarding and the user's MCP servers, and is written all the time.
 const STATE: &str = ".claude.json";
 const LOGIN: &str = ".credentials.json";
+const MEMORY: &str = "autoMemoryDirectory";
 const API: &str = "https://api.anthropic.com";
 const BEARER: &str = "Authorization: Bearer {}";
 const KEY: (&str, &str) = ("ANTHROPIC_API_KEY", "x-api-key: {}");
@@ -42,7 +43,9 @@ const KEY_SUFFIX: usize = 20;
 
 pub(super) fn prepare(setup: &mut Setup, policy: &Policy, events: &Value) -> Result<(), SetupError> {
     SHARED.into_iter().try_for_each(|name| setup.share(name))?;
-    share_transcripts(setup, &policy.anchors.workspace)?;
+    let transcripts = share_transcripts(setup, &policy.anchors.workspace)?;
+    // Claude Code reports a broken file itself.
+    let own_settings = read_json(&setup.own.join("settings.json")).unwrap_or_default();
 
     let home = Path::new(&policy.anchors.home);
     let state_file = if variable("CLAUDE_CONFIG_DIR").is_some() { setup.own.join(STATE) } else { home.join(STATE) };
@@ -53,42 +56,57 @@ pub(super) fn prepare(setup: &mut Setup, policy: &Policy, events: &Value) -> Res
     if let Some(Value::Object(previous)) = setup.previous(STATE).and_then(|text| serde_json::from_str(&text).ok()) {
         remember(&mut state, previous);
     }
-    add_secret(setup, policy, &mut state, &state_file)?;
+    add_secret(setup, policy, &own_settings, &mut state, &state_file)?;
     setup.write(STATE, &state.to_string())?;
     setup.read_only.push(state_file);
 
     setup.variables.push(("DISABLE_AUTOUPDATER".to_owned(), "1".into()));
     let mut settings = take_settings(setup)?;
     for (event, groups) in events.as_object().into_iter().flatten() {
-        let given = settings["hooks"][event].as_array().into_iter().flatten();
-        let all: Vec<Value> = groups.as_array().into_iter().flatten().chain(given).cloned().collect();
-        if !settings["hooks"].is_object() {
-            settings["hooks"] = json!({});
+        append(&mut settings, "hooks", event, groups.as_array().into_iter().flatten().cloned());
+    }
+    // Through a link, Claude Code would ask before it used its own memory or read a long result.
+    if let Some(transcripts) = transcripts {
+        if own_settings[MEMORY].is_null() && settings[MEMORY].is_null() {
+            settings[MEMORY] = transcripts.join("memory").to_string_lossy().into();
         }
-        settings["hooks"][event] = all.into();
+        let rules =
+            [transcripts, setup.private.join("projects")].map(|it| format!("Read(/{}/**)", it.display()).into());
+        append(&mut settings, "permissions", "allow", rules);
     }
     setup.add_arguments(["--settings".to_owned(), settings.to_string()]);
     Ok(())
 }
 
+/// Adds to a list in a table of the settings.
+fn append(settings: &mut Value, table: &str, list: &str, items: impl IntoIterator<Item = Value>) {
+    let all = settings[table][list].as_array().into_iter().flatten().cloned().chain(items).collect();
+    if !settings[table].is_object() {
+        settings[table] = json!({});
+    }
+    settings[table][list] = all;
+}
+
 /// The conversations and the memory of this project are the same inside and outside. Those of others stay out of reach.
-fn share_transcripts(setup: &mut Setup, workspace: &str) -> Result<(), SetupError> {
+/// Gives their directory, unless the sandbox has to keep its own.
+fn share_transcripts(setup: &mut Setup, workspace: &str) -> Result<Option<PathBuf>, SetupError> {
     let letter = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
     let project: String = workspace.encode_utf16().map(letter).collect();
     if project.len() > MAX_PROJECT_NAME {
-        return Ok(());
+        return Ok(None);
     }
     let (projects, name) = (setup.own.join("projects"), format!("projects/{project}"));
     system::create_directory(&setup.own, 0o700).and_then(|()| system::create_directory(&projects, 0o700))?;
     let transcripts = crate::paths::real(&projects)?.join(project);
     // A link there could be the work of a sandbox.
     if transcripts.is_symlink() {
-        return Ok(());
+        return Ok(None);
     }
     system::create_directory(&transcripts, 0o700)?;
     setup.grant("read, write", &transcripts);
     make_directory(&setup.private.join("projects"))?;
-    Ok(setup.link(&name)?)
+    setup.link(&name)?;
+    Ok(Some(transcripts))
 }
 
 /// Adds to the user's state what an earlier run has answered and counted, so that no question comes twice.
@@ -123,8 +141,13 @@ fn suffix(key: &str) -> Value {
 }
 
 /// Has the gate add the secret that Claude Code would use, and leaves a placeholder where it looks for that.
-fn add_secret(setup: &mut Setup, policy: &Policy, state: &mut Value, state_file: &Path) -> Result<(), SetupError> {
-    let settings = read_json(&setup.own.join("settings.json")).unwrap_or_default();
+fn add_secret(
+    setup: &mut Setup,
+    policy: &Policy,
+    settings: &Value,
+    state: &mut Value,
+    state_file: &Path,
+) -> Result<(), SetupError> {
     let base = settings["env"]["ANTHROPIC_BASE_URL"].as_str().map(str::to_owned);
     let base = base.or_else(|| variable("ANTHROPIC_BASE_URL")).unwrap_or_else(|| API.to_owned());
     // Other requests could make a key, or start a session in the cloud.

@@ -20,6 +20,8 @@ use crate::sandbox::Running;
 use crate::system::{self, RandomError, locked};
 
 pub(super) const SESSION_START: &str = "SessionStart";
+/// Claude Code starts in `auto`, in which it asks since 2.1.211.
+const PROMPTING_MODES: &[&str] = &["default", "acceptEdits", "plan", "auto"];
 /// How many MCP servers may wait for their clients.
 const MAX_WAITING_SERVERS: usize = 64;
 /// How long an agent may take to put its terminal in order when it is stopped.
@@ -143,7 +145,7 @@ impl Service {
             monitor: self.monitor.clone(),
             protected: self.protected.clone(),
             approvals: None,
-            believes_prompts: self.believes_prompts(),
+            prompting_modes: if self.believes_prompts() { PROMPTING_MODES } else { &[] },
             deadline: Instant::now() + options.approval_timeout,
         };
         Ok(hook.answer(&input)?)

@@ -31,6 +31,8 @@ use crate::paths::Protected;
 /// Claude Code truncates a hook's output at 10,000 characters.
 const MAX_REASON_LENGTH: usize = 4_000;
 
+/// The modes in which every release of Claude Code asks its user when a hook says so.
+pub const PROMPTING_MODES: &[&str] = &["default", "acceptEdits", "plan"];
 /// The prompt that the hook answers itself, to show that it is in force.
 pub const CONFIRMATION: &str = "polc?";
 
@@ -61,8 +63,8 @@ pub struct Hook {
     pub protected: Protected,
     /// Where to hear `polc approve` while a call waits, unless the monitor is heard already.
     pub approvals: Option<PathBuf>,
-    /// Whether the agent's own prompt can approve a call.
-    pub believes_prompts: bool,
+    /// The modes in which Claude Code's own prompt can approve a call.
+    pub prompting_modes: &'static [&'static str],
     /// When a call that still waits for approval is denied.
     pub deadline: Instant,
 }
@@ -161,9 +163,8 @@ impl Hook {
         let (session, loaded) = (&input.session_id, self.monitor.loaded()?);
         let (event, objection) = self.call(input, &loaded)?;
         // Codex takes `ask` for a failure of the hook, and in other modes Claude Code may not ask anyone.
-        let prompts = self.believes_prompts
-            && self.agent == Agent::ClaudeCode
-            && matches!(input.permission_mode.as_deref(), Some("default" | "acceptEdits" | "plan" | "auto"));
+        let prompts = self.agent == Agent::ClaudeCode
+            && input.permission_mode.as_deref().is_some_and(|mode| self.prompting_modes.contains(&mode));
         let (mut reply, pending_request) = self.transaction(session, |transaction| {
             let objection = if prompts && objection.is_none() { transaction.conflict(&event)? } else { objection };
             let reply = transaction.answer(event, objection)?;
