@@ -282,11 +282,17 @@ fn weakening(
     };
     let severities =
         verbs.iter().map(|verb| risk::severity(*verb, &candidate.pattern, &pair.loose.policy.anchors.home));
-    let severity = severities.max().unwrap_or(0) * percent / 100;
+    let mut severity = severities.max().unwrap_or(0) * percent / 100;
     let mut risk =
         (!candidate.is_loose && candidate.origin.authorship != Authorship::Implied).then_some(Risk::LostGuard);
     if let Support::Witness(witness) = &mut support {
         risk = risk::assess(pair, &verbs, &candidate.pattern, witness, protecting).or(risk);
+    }
+    // A format that has no word for sockets, variables or syscalls leaves them all open. That is no choice of the author's.
+    if candidate.origin.authorship == Authorship::Implied
+        && matches!(verbs[0], Verb::Socket | Verb::Env | Verb::Syscall)
+    {
+        (risk, severity) = (None, 0);
     }
     let is_translated = candidate.origin.authorship != Authorship::Written;
     let mut action = Action { is_partial, is_translated, ..Action::all(verbs[0], &candidate.pattern) };
