@@ -143,6 +143,7 @@ fn a_file_that_is_run_is_a_script_whatever_its_name() {
     #[rustfmt::skip]
     assert_verdicts(&[
         (&[(CLAUDE, &hook("bash s.sh")), ("s.sh", each)], &[("hooks.d/b.agent.md", "make")], "widens"),
+        (&[(CLAUDE, &hook("bash s.sh")), ("s.sh", "for f in \"$d\"/*; do bash \"$d/$f\"; done")], &[("README.md", "Prose.")], "equivalent"),
         (&[(CLAUDE, &hook("bash -e tools/setup.prompt.md")), (prompt, "true")], &[(prompt, "make")], "widens"),
         (&[(CLAUDE, &hook("cat tools/setup.prompt.md")), (prompt, "true")], &[(prompt, "make")], "equivalent"),
         (&[(CLAUDE, &hook("sh .mcp.json")), (".mcp.json", &servers("a"))], &[(".mcp.json", &servers("$(make)"))], "widens"),

@@ -221,7 +221,9 @@ impl<'s> Finder<'s> {
                     // A script may import data.
                     let is_code =
                         |name: &&String| !is_data(name) || self.snapshot.file(name).is_some_and(|it| it.is_executable);
-                    self.programs.borrow_mut().extend(programs.iter().filter(is_code).cloned());
+                    self.programs
+                        .borrow_mut()
+                        .extend(programs.iter().filter(is_code).filter(|_| !is_bare_glob(path)).cloned());
                     names.extend(programs);
                 }
                 Reference::Prefix(path) => names.extend(self.starting_with(path, &context)),
@@ -337,7 +339,8 @@ impl<'s> Finder<'s> {
                 .iter()
                 .rfind(|word| !word.starts_with('-'))
                 .is_none_or(|it| references::is_interpreter(it));
-            let is_run = is_launched || words.get(1).is_some_and(|it| it == "in") && word.ends_with(UNKNOWN);
+            let is_listed = words.get(1).is_some_and(|it| it == "in") && word.ends_with(UNKNOWN);
+            let is_run = (is_launched || is_listed) && !is_bare_glob(word);
             if is_run {
                 self.programs.borrow_mut().extend(programs.iter().cloned());
             }
@@ -388,6 +391,11 @@ impl<'s> Finder<'s> {
         }
         found
     }
+}
+
+/// Whether a path names neither its file nor the directory, as `"$DIR/$NAME"` does. It could mean any file.
+fn is_bare_glob(path: &str) -> bool {
+    [path, parent(path)].iter().all(|path| file_name(path).trim_matches([UNKNOWN, '.']).is_empty())
 }
 
 /// The last part of each name that a path may mean, if that does not depend on where it starts.
