@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use polc_formats::programs;
+use polc_formats::remote_code;
 use polc_formats::secrets::{self, Redaction};
 use polc_runtime::system::sha256;
 use polc_syntax::diagnostic::{Code, Diagnostic};
@@ -34,7 +34,7 @@ pub fn all(diagnostics: &[Diagnostic], sources: &Sources, name_of: impl Fn(&str)
         let mut quoted = quotations(&message);
         // The marked text may be only the program, and what it downloads may be among its arguments.
         if code == Code::PipedDownload {
-            quoted.extend(programs::command_at(source, &span.range()));
+            quoted.extend(remote_code::command_at(source, &span.range()));
         }
         let key = json!([code, file, marked, quoted]).to_string();
         let count = counts.entry(key.clone()).or_default();

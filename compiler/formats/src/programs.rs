@@ -1,15 +1,11 @@
 //! What it means that an agent starts a program by itself: a hook, an MCP server, a helper, a plugin, or code that a
 //! variable loads. Every agent's files are read through these functions.
 
-use std::ops::Range;
-
 use polc_core::policy::{EntryKind, Meaning, Risk};
-use polc_syntax::source::SourceFile;
 use polc_syntax::text::quote;
 
-use crate::secrets;
 use crate::tokens::redacted;
-use crate::tree::{Node, Value};
+use crate::tree::Node;
 
 /// When each event's hooks run, and whether they can refuse what the agent is about to do. `{}` stands for the tools.
 /// Claude Code, Codex, Gemini CLI, Cursor and Copilot spell the names in their own ways, so case is ignored.
@@ -77,23 +73,6 @@ pub fn command_line(node: &Node) -> Option<String> {
 pub fn main_value(node: &Node) -> &Node {
     let keys = ["command", "bash", "powershell", "url", "httpUrl", "serverUrl", "prompt"];
     keys.iter().find_map(|key| node.entry(key)).map_or(node, |(_, value)| value)
-}
-
-/// The command line, without its tokens, of the hook or the server that has these bytes of a file.
-pub fn command_at(file: &SourceFile, range: &Range<usize>) -> Option<String> {
-    fn find(key: &Node, node: &Node, range: &Range<usize>) -> Option<String> {
-        let is_marked = |node: &Node| node.range.start < range.end && range.start < node.range.end;
-        let Value::Map(entries) = &node.value else {
-            return node.items().iter().find_map(|item| find(item, item, range));
-        };
-        let is_here = [key, node, main_value(node)].into_iter().any(is_marked);
-        let inner = entries.iter().find_map(|(key, value)| find(key, value, range));
-        inner.or_else(|| command_line(node).filter(|_| is_here))
-    }
-    // Front matter is a document of YAML.
-    let end = file.text.find("\n---").filter(|_| file.text.starts_with("---")).unwrap_or(file.text.len());
-    let root = secrets::parse(&file.name, &file.text[..end])?;
-    find(&root, &root, range).map(|line| redacted(&line))
 }
 
 pub fn is_known_event(event: &str) -> bool {

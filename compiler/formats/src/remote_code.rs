@@ -1,9 +1,15 @@
 //! Finds the code that a command line fetches as it starts: a download that it runs, or a package with no fixed version.
 
+use std::ops::Range;
+
 use polc_core::eval::shell::{self, Form, Invocation, ShellEnvironment, UNKNOWN};
 use polc_core::pattern::path::Anchors;
+use polc_syntax::source::SourceFile;
 
 use crate::commands::{DOWNLOADERS, is_interpreter};
+use crate::programs::{command_line, main_value};
+use crate::secrets::{self, redacted};
+use crate::tree::{Node, Value};
 
 /// Options after which an interpreter takes its code from the next word, and not from its input.
 const CODE_OPTIONS: &[&str] = &["-c", "-e", "-lc", "-m", "-p", "-r", "-Command", "--eval"];
@@ -73,6 +79,23 @@ fn plain_words(invocation: &Invocation) -> Vec<&str> {
         *program = name.trim_end_matches(".exe").trim_end_matches(".cmd");
     }
     words
+}
+
+/// The command line, without its tokens, of the hook or the server that has these bytes of a file.
+pub fn command_at(file: &SourceFile, range: &Range<usize>) -> Option<String> {
+    fn find(key: &Node, node: &Node, range: &Range<usize>) -> Option<String> {
+        let is_marked = |node: &Node| node.range.start < range.end && range.start < node.range.end;
+        let Value::Map(entries) = &node.value else {
+            return node.items().iter().find_map(|item| find(item, item, range));
+        };
+        let is_here = [key, node, main_value(node)].into_iter().any(is_marked);
+        let inner = entries.iter().find_map(|(key, value)| find(key, value, range));
+        inner.or_else(|| command_line(node).filter(|_| is_here))
+    }
+    // Front matter is a document of YAML.
+    let end = file.text.find("\n---").filter(|_| file.text.starts_with("---")).unwrap_or(file.text.len());
+    let root = secrets::parse(&file.name, &file.text[..end])?;
+    find(&root, &root, range).map(|line| redacted(&line))
 }
 
 /// The program that runs a download, if the line hands one to a shell or an interpreter.
