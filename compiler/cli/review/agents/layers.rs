@@ -90,7 +90,10 @@ impl<'f> Layers<'f> {
     ) -> Vec<Difference> {
         let Some(place) = place_of(sides, name) else { return Vec::new() };
         let own = versions.map(|settings| Layer::new(place.tool, place.agent.as_deref(), kind.keys, settings));
-        let others = self.0.iter().filter(|(other, it, _)| *other != name && it.is_merged_with(&place));
+        // A file that is gone was never merged with one that is new, such as itself under another name.
+        let have_met = |other: &str| sides[1].contains(name) || sides[0].contains(other);
+        let others =
+            self.0.iter().filter(|(other, it, _)| *other != name && have_met(other) && it.is_merged_with(&place));
         let conflict = |(other, there, settings): &(&String, Place, Settings)| {
             let layer = Layer::new(there.tool, there.agent.as_deref(), kind.keys, settings);
             let edit = overrides::conflict(&own, &layer, there.rank.cmp(&place.rank))?;
