@@ -228,7 +228,7 @@ fn a_call_in_another_directory_gets_the_answer_for_the_same_call_from_the_worksp
         ("edit", json!({"path": "key"}), "/data/secret", "deny"),
         ("look", json!({"path": "key"}), "/data/secret", "deny"),
         ("look", json!({"path": "todo"}), "/data/notes", "allow"),
-        ("save", json!({"name": "todo"}), "/data/notes", "deny"),
+        ("save", json!({"name": "../todo"}), "/data/notes", "deny"),
         ("save", json!({"name": "/data/todo"}), "/data/notes", "allow"),
         ("done", json!({}), "/data", "deny"),
         ("edit", json!({"path": "todo"}), "/data/notes", "allow"),
