@@ -25,6 +25,17 @@ impl<'s> Terminal<'s> {
         eventually(|| Some(self.tmux(&["capture-pane", "-p", "-e"])).filter(|screen| screen.contains(text)))
     }
 
+    /// Presses a key until the screen shows this text. Some programs drop the keys that come just after a question.
+    #[cfg(target_os = "linux")]
+    #[track_caller]
+    pub fn press_until(&self, key: &str, text: &str) {
+        eventually(|| {
+            self.tmux(&["send-keys", key]);
+            std::thread::sleep(std::time::Duration::from_secs(2));
+            self.tmux(&["capture-pane", "-p"]).contains(text).then_some(())
+        });
+    }
+
     pub fn type_line(&self, line: &str) {
         self.tmux(&["send-keys", line, "Enter"]);
     }

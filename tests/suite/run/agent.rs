@@ -247,11 +247,11 @@ fn claude_code_asks_in_its_terminal_and_remembers_the_trust() {
     project.script_commands("claude", &["touch asked"]);
     let terminal = project.in_terminal("claude --permission-mode auto Go.");
     terminal.wait_for("Yes, I trust");
-    terminal.type_line("Down");
+    terminal.press_until("Down", "❯ Yes, I trust");
+    terminal.type_line("");
     terminal.wait_for("polc asks");
     assert!(!project.has("asked"));
-    terminal.type_line("");
-    terminal.wait_for(FINISHED);
+    terminal.press_until("Enter", FINISHED);
     assert!(project.has("asked"));
     drop(terminal);
 
@@ -266,7 +266,7 @@ fn codex_waits_for_an_approver_and_remembers_the_trust() {
     project.script_commands("codex", &["touch asked"]);
     let terminal = project.in_terminal("codex Go.");
     terminal.wait_for("Trust and continue");
-    terminal.type_line("");
+    terminal.press_until("Enter", "polc decides");
     project.approve();
     terminal.wait_for(FINISHED);
     assert!(project.has("asked"));
