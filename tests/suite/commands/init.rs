@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::support::{Output, POLC, Scratch, require_system_programs, run};
+use crate::support::{Output, POLC, Scratch, require_system_programs, run, shared};
 use crate::terminal::Terminal;
 
 const CLAUDE_SETTINGS: &str = r#"{"permissions": {"allow": ["Bash(npm test)"], "deny": ["Read(./secrets/**)"]}}"#;
@@ -202,6 +202,21 @@ fn one_line_makes_an_exception_that_diff_and_the_assertions_see() {
     }
     with("allow read \"~/.ssh/id\" despite \"std/protect\"");
     scratch.polc(&["check", "new.pol"]).expect_code(1).says("assertion-failed");
+}
+
+#[test]
+#[ignore = "needs POLC_SHARED"]
+fn the_starting_policy_allows_what_real_agents_ran_and_asks_before_they_publish() {
+    let scratch = Scratch::with_policy(include_str!("../../../examples/coding-agent.pol"));
+    let corpus = std::fs::read_to_string(shared("corpus/commands/commands.jsonl")).unwrap();
+    let requests: Vec<String> =
+        crate::process::json_lines(&corpus).iter().map(|line| format!("run {}", line["command"])).collect();
+    let decisions = scratch.decisions(&["policy.pol"], &requests);
+    let allowed = decisions.iter().filter(|decision| *decision == "allow").count();
+    assert!(allowed * 100 >= requests.len() * 98, "{allowed} of {}", requests.len());
+    for (request, decision) in requests.iter().zip(decisions) {
+        assert!(decision != "allow" || !request.starts_with("run \"git push"), "{request}");
+    }
 }
 
 #[test]
