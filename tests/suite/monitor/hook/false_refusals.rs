@@ -27,9 +27,13 @@ fn at_most_one_in_500_real_commands_is_refused() {
     let lines: Vec<String> = corpus.lines().map(|line| command(line).replace("/workspace", scratch.root())).collect();
     let requests: Vec<String> = lines.iter().map(|line| format!("run {}", quote(line))).collect();
     let decisions = scratch.decisions(&[], &requests);
+    // With the state in the workspace, `git add -A` would rightly be refused.
+    let state = Scratch::new();
+    let directory = state.path("polc");
+    let arguments = [&CLAUDE[..], &["--no-sync", "--state", directory.as_str()][..]].concat();
     let is_refused = |(line, decision): &(&String, String)| {
         let input = before(&scratch, "Bash", json!({"command": line}));
-        decision != "allow" || !hook(&scratch, &CLAUDE, &input).success().stdout.is_empty()
+        decision != "allow" || !hook(&scratch, &arguments, &input).success().stdout.is_empty()
     };
     let refused: Vec<_> = lines.iter().zip(decisions).filter(is_refused).collect();
     assert!(lines.len() > 1_000 && refused.len() * 500 <= lines.len(), "{refused:#?}");
