@@ -63,6 +63,8 @@ def response_events(has_tools: bool) -> list[Event]:
     if has_tools and (call := next(CALLS, None)):
         _, (tool, arguments) = call
         item = {"type": "function_call", "call_id": f"call{name}", "name": tool, "arguments": json.dumps(arguments)}
+        if "." in tool:
+            item["namespace"], item["name"] = tool.split(".")
     return [
         {"type": "response.created", "response": {"id": name}},
         {"type": "response.output_item.done", "item": item},

@@ -187,6 +187,18 @@ fn a_saved_login_is_refreshed_outside_the_sandbox() {
 
 #[test]
 #[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
+fn the_profile_knows_the_tools_of_the_default_model_of_codex() {
+    let project = Project::new();
+    project.0.write("home/.codex/config.toml", "");
+    let sleep = json!(["clock.sleep", {"duration_ms": 1}]);
+    project.script(&[sleep, json!(["collaboration.list_agents", {}]), json!(["web.run", {}])]);
+    project.with_key(&CODEX).success();
+    let calls = project.log().into_iter().filter(|it| it["request"].as_str().is_some_and(|it| it.starts_with("call ")));
+    assert_eq!(calls.map(|call| call["decision"].clone()).collect::<Vec<_>>(), ["allow", "allow", "deny"]);
+}
+
+#[test]
+#[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
 fn a_run_stops_if_the_hook_does_not_fire() {
     for agent in [[&CLAUDE[..], &["--bare"]].concat(), [&CODEX[..], &["--disable", "hooks"]].concat()] {
         let project = Project::new();
