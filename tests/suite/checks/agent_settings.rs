@@ -202,3 +202,30 @@ fn a_baseline_knows_each_entry_of_a_folded_finding() {
     scratch.write(CLAUDE, permissions(&["Bash(node:*)", "Bash(ruby:*)"], &[]).to_string());
     scratch.polc(&["check", ".", "--deny-warnings"]).expect_code(1).says("\"Bash(ruby:*)\" lets");
 }
+
+#[test]
+fn an_ignored_entry_is_reported_only_if_something_is_lost() {
+    let is_reported = |name: &str, content: String| codes(name, content).contains("ineffective");
+    for (other, is_lost) in [("Read(./a/b)", false), ("Edit(./a/**)", false), ("Read(./c/**)", true)] {
+        assert_eq!(is_reported(CLAUDE, permissions(&[], &[other, "Write(./a/b)"]).to_string()), is_lost, "{other}");
+    }
+    for (provider, is_lost) in [("openai", false), ("own", true)] {
+        assert_eq!(is_reported(CODEX, format!("model_provider = '{provider}'")), is_lost, "{provider}");
+    }
+    for (method, is_lost) in [("*", false), ("GET", true)] {
+        let rules = json!([{"allow": {"method": method, "path": "/**"}}]);
+        let endpoints = json!([{"host": "a.example", "port": 443, "rules": rules}]);
+        let binaries = json!([{"path": "/bin/a"}]);
+        let policy =
+            format!("version: 1\nnetwork_policies:\n  a:\n    endpoints: {endpoints}\n    binaries: {binaries}\n");
+        assert_eq!(is_reported("policy.yaml", policy), is_lost, "{method}");
+    }
+}
+
+#[test]
+fn the_space_before_a_branch_to_delete_is_kept() {
+    let said = |rule: &str| json!(found(CLAUDE, permissions(&[], &[rule]))).to_string();
+    assert!(said("Bash(git push origin :*)").contains("Bash(git push origin :**)"));
+    assert!(said("Bash(rm :*)").contains("remove the space"));
+    assert!(!said("Bash(git push origin :**)").contains("ineffective"));
+}

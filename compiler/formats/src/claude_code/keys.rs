@@ -24,7 +24,7 @@ const COSMETIC_KEYS: &[(&str, Kind)] = &[
     ("prefersReducedMotion", Cosmetic), ("showThinkingSummaries", Cosmetic),
     ("showTurnDuration", Cosmetic), ("spinnerTipsEnabled", Cosmetic), ("spinnerVerbs", Cosmetic),
     ("syntaxHighlightingDisabled", Cosmetic), ("terminalProgressBarEnabled", Cosmetic), ("theme", Cosmetic),
-    ("tui", Cosmetic), ("verbose", Cosmetic),
+    ("tui", Cosmetic), ("verbose", Cosmetic), ("availableModels", Cosmetic), ("includeGitInstructions", Cosmetic),
 ];
 
 pub const SCHEMA: Schema = Schema {

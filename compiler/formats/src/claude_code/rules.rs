@@ -10,10 +10,14 @@ use polc_syntax::text::{self, Word, escape_glob, quote};
 use super::command::{self, Command};
 use super::keys::built_in_tools;
 use super::source::{Source, managed_only};
+use super::tool_rules;
 use crate::quoting::quoted;
 use crate::srt::as_written;
 use crate::srt::paths::{self, Path};
 use crate::srt::settings::{Located, Settings};
+
+/// How many of a path's directories are tried in the search for a rule that covers it.
+const MAX_DEPTH: usize = 16;
 
 pub struct Rule<'n> {
     pub at: Located<'n>,
@@ -54,7 +58,7 @@ pub fn read<'n>(settings: &mut Settings<'n, '_>) -> Vec<Rule<'n>> {
         let listed: BTreeSet<&str> = items.iter().filter_map(|at| at.text()).collect();
         for at in managed_only(settings, "allowManagedPermissionRulesOnly", &list, items) {
             let written = settings.reader(at).text(at.node);
-            let has_counterpart = written.and_then(counterpart).is_some_and(|rule| listed.contains(&*rule));
+            let has_counterpart = written.is_some_and(|rule| has_counterpart(rule, effect, &listed));
             let subject = written.and_then(|written| Entry { at, effect, written, has_counterpart }.subject(settings));
             let for_commands = subject.as_ref().and_then(|subject| for_commands(settings, at, subject));
             rules.extend(subject.map(|subject| Rule { at, effect, subject, for_commands }));
@@ -93,14 +97,28 @@ struct Entry<'n> {
     at: Located<'n>,
     effect: Effect,
     written: &'n str,
-    /// Whether its list also has its [`counterpart`].
+    /// See [`has_counterpart`].
     has_counterpart: bool,
 }
 
-/// The rule that does what a rule on the path of another tool is meant to.
-fn counterpart(rule: &str) -> Option<String> {
-    let (tool, rest) = rule.split_once('(')?;
-    Some(format!("{}({rest}", if tool == "Glob" { "Read" } else { "Edit" }))
+/// Whether a list has a rule that does what this one, on the path of another tool, is meant to.
+fn has_counterpart(rule: &str, effect: Effect, listed: &BTreeSet<&str>) -> bool {
+    let (tools, rest): (&[&str], _) = match rule.split_once('(') {
+        Some(("Glob", rest)) => (&["Read"], rest),
+        // What may not be read may not be written either.
+        Some(("Write" | "MultiEdit" | "NotebookEdit", rest)) if effect == Effect::Deny => (&["Edit", "Read"], rest),
+        Some(("Write" | "MultiEdit" | "NotebookEdit", rest)) => (&["Edit"], rest),
+        _ => return false,
+    };
+    // The path itself, and all that each directory above it holds.
+    let directories = rest.match_indices('/').map(|(slash, _)| format!("{}**)", &rest[..=slash]));
+    let paths: Vec<String> = directories.take(MAX_DEPTH).chain([rest.to_owned()]).collect();
+    tools.iter().any(|tool| {
+        let (meant, negation) = (format!("{tool}({rest}"), format!("{tool}(!"));
+        let has_exception = listed.range(negation.as_str()..).next().is_some_and(|it| it.starts_with(&negation));
+        let mut wider = paths.iter().map(|path| format!("{tool}({path}"));
+        !has_exception && wider.any(|it| listed.contains(it.as_str()) && tool_rules::covers(&it, &meant, effect))
+    })
 }
 
 impl<'n> Entry<'n> {
@@ -204,6 +222,14 @@ impl<'n> Entry<'n> {
             }
             // Such a grant still matches its own text, and anything else asks.
             Command::Padded | Command::Compound if self.effect == Effect::Allow => {}
+            // To git, `:branch` deletes a branch, so this space is meant.
+            Command::Padded
+                if specifier.starts_with("git push ") && specifier.ends_with(" :*") && specifier != "git push :*" =>
+            {
+                let message = "Claude Code takes the final `:*` for a wildcard, so `:branch` does not match";
+                let help = format!("write {}", quote(&format!("Bash({}*)", text::shorten(specifier, 120))));
+                reader.ineffective(self.at.node, message, &help);
+            }
             Command::Padded => {
                 let message =
                     "Claude Code takes the extra space in this rule for text, so the usual command does not match";

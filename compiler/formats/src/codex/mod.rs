@@ -117,6 +117,9 @@ pub fn read(layers: &mut [Layer]) {
 
 fn drop_ignored_keys(layers: &mut [Layer], config: &mut Setting) {
     for setting in IGNORED_IN_PROJECTS.iter().filter_map(|key| config.remove(key)) {
+        if unmodelled::has_default(&setting, &[setting.name]) {
+            continue;
+        }
         let message = format!("Codex ignores `{}` in a project's file", setting.name);
         setting.ignored(layers, message, "it counts only in the user's or the machine's `config.toml`");
         unmodelled::compare_the_rest(layers, &setting, &mut vec![setting.name]);

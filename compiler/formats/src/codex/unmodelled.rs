@@ -28,8 +28,21 @@ const COSMETIC: &[&[&str]] = &[
     &["permissions", "*", "description"], &["agents", "*", "description"], &["agents", "*", "nickname_candidates"],
     &["agents", "max_threads"], &["agents", "max_depth"], &["developer_instructions"], &["project_doc_max_bytes"],
     &["mcp_servers", "*", "startup_timeout_sec"], &["mcp_servers", "*", "startup_timeout_ms"],
-    &["mcp_servers", "*", "tool_timeout_sec"],
+    &["mcp_servers", "*", "tool_timeout_sec"], &["notice", "model_migrations", "*"],
+    &["features", "fast_mode"], &["features", "personality"], &["features", "prevent_idle_sleep"],
+    &["features", "enable_request_compression"],
 ];
+
+/// The keys that say nothing while they have these values, which are their defaults.
+#[rustfmt::skip]
+const DEFAULTS: &[(&[&str], &str)] = &[
+    (&["model_provider"], "\"openai\""), (&["features", "multi_agent"], "true"), (&["features", "shell_tool"], "true"),
+    (&["features", "shell_snapshot"], "true"), (&["features", "unified_exec"], "true"), (&["features", "hooks"], "true"),
+    (&["features", "codex_hooks"], "true"),
+];
+const HOOK_SWITCHES: [&str; 2] = ["hooks", "codex_hooks"];
+/// The features that only give the agent tools, and those tools.
+const TOOL_FEATURES: [(&str, &str); 2] = [("multi_agent", "subagents"), ("shell_tool", "its shell")];
 
 polc_syntax::words! {
     enum Reviewer { User = "user", Model = "auto_review", Guardian = "guardian_subagent" }
@@ -46,6 +59,9 @@ pub(crate) fn compare_the_rest<'n>(layers: &mut [Layer], setting: &Setting<'n>, 
     if path.is_empty() || setting.children().next().is_some() || !setting.is_table() && is_cosmetic(path) {
         return;
     }
+    if has_default(setting, path) {
+        return;
+    }
     let keys: Vec<String> = path.iter().map(|key| render_key(key)).collect();
     // A table may be merged from several layers, and only the highest of them reports its key.
     let holds_secrets = |key: &str| layers.iter().any(|layer| layer.reader.holds_secrets(key));
@@ -53,10 +69,22 @@ pub(crate) fn compare_the_rest<'n>(layers: &mut [Layer], setting: &Setting<'n>, 
     let what = format!("{} = {}", keys.join("."), setting.render(is_secret));
     let reader = setting.location.reader(layers);
     if !setting.is_handled() {
-        reader.record_unmodelled(setting.location.node, Verb::Run, Loss::Behaviour, what);
+        reader.with_meaning(disabled_tool(setting, path), |reader| {
+            reader.record_unmodelled(setting.location.node, Verb::Run, Loss::Behaviour, what);
+        });
     } else if reader.spend(what.len(), setting.location.node).is_some() {
         reader.record_modelled(what);
     }
+}
+
+pub(crate) fn has_default(setting: &Setting, path: &[&str]) -> bool {
+    DEFAULTS.iter().any(|(keys, value)| *keys == path && setting.render(false) == *value)
+}
+
+fn disabled_tool(setting: &Setting, path: &[&str]) -> Option<Meaning> {
+    let (_, tool) = TOOL_FEATURES.into_iter().find(|(name, _)| path == ["features", *name])?;
+    (setting.render(false) == "false")
+        .then(|| Meaning::new(EntryKind::Restriction, tool, format!("has {tool} switched off")))
 }
 
 fn is_cosmetic(path: &[&str]) -> bool {
@@ -125,12 +153,14 @@ pub fn report(layers: &mut [Layer], config: &Setting, hooks: &[Setting]) {
             }
         }
     }
-    for setting in ["auto_review", "projects"].into_iter().filter_map(|key| config.get(key)) {
+    if let Some(setting) = config.get("auto_review") {
         report_setting(setting.location.reader(layers), "", setting, &[]);
     }
-    for switch in ["hooks", "codex_hooks"].into_iter().filter_map(|key| config.get("features")?.get(key)) {
-        report_setting(switch.location.reader(layers), "features.", switch, &[]);
+    if let Some(table) = config.get("projects") {
+        let parts = table.is_table().then(|| projects(layers, table));
+        table.location.reader(layers).with_parts(parts, |reader| report_setting(reader, "", table, &[]));
     }
+    report_hook_switches(layers, config);
     report_reviewer(layers, config);
 }
 
@@ -174,6 +204,35 @@ fn plugins(layers: &mut [Layer], table: &Setting) -> Vec<Unmodelled> {
         Unmodelled::new(plugin.location.reader(layers).span(plugin.location.node), what, Some(meaning))
     };
     table.children().map(entry).collect()
+}
+
+fn projects(layers: &mut [Layer], table: &Setting) -> Vec<Unmodelled> {
+    let entry = |project: &Setting| {
+        let (subject, value) = (format!("the project {}", quote(project.name)), project.describe());
+        let meaning = match value.as_str() {
+            r#"{trust_level = "trusted"}"# => {
+                let action = format!("trusts {subject}, and loads its settings, hooks and servers");
+                Some(Meaning::new(EntryKind::Grant, &subject, action).with_risk(Risk::AnyCode))
+            }
+            r#"{trust_level = "untrusted"}"# => {
+                Some(Meaning::new(EntryKind::Restriction, &subject, format!("distrusts {subject}")))
+            }
+            _ => None,
+        };
+        let what = format!("projects.{} = {value}", render_key(project.name));
+        Unmodelled::new(project.location.reader(layers).span(project.location.node), what, meaning)
+    };
+    table.children().map(entry).collect()
+}
+
+/// Hooks are on by default, and the feature has two names.
+fn report_hook_switches(layers: &mut [Layer], config: &Setting) {
+    let switches = HOOK_SWITCHES.into_iter().filter_map(|key| config.get("features")?.get(key));
+    if switches.clone().any(|switch| switch.render(false) != "true") {
+        for switch in switches {
+            report_setting(switch.location.reader(layers), "features.", switch, &[]);
+        }
+    }
 }
 
 fn report_reviewer(layers: &mut [Layer], config: &Setting) {

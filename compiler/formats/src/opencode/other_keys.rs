@@ -30,7 +30,7 @@ const ROUTING_KEYS: [&str; 2] = ["provider", "headers"];
 #[rustfmt::skip]
 const HANDLED: &[&str] = &[
     "permission", "permissions", "tools", "agent", "agents", "mode", "mcp", "plugin", "plugins", "formatter", "lsp", "shell",
-    "provider", "command", "share",
+    "provider", "command", "share", "default_agent",
 ];
 
 const SHARE: Switch = Switch {
@@ -49,6 +49,7 @@ pub fn record(reader: &mut Reader, root: &Node) {
     context::record_all(reader, root, COSMETIC);
     let is_disabled = value_at(root, "share").and_then(Node::as_text) == Some("disabled");
     (if is_disabled { NO_SHARE } else { SHARE }).record(reader, root);
+    record_default_agent(reader, root);
     let section = |key: &'static str| value_at(root, key).map(members).unwrap_or_default();
 
     for key in ["agent", "agents", "mode"] {
@@ -95,6 +96,22 @@ fn is(node: &Node, key: &str, value: &str) -> bool {
 fn record_disabled(reader: &mut Reader, path: &str, node: &Node, subject: &str) {
     let meaning = Meaning::new(EntryKind::Restriction, subject, format!("has {subject} switched off"));
     other_keys::record(reader, path, node, meaning, |_| false);
+}
+
+/// Sessions start with `build` by default. Another agent has its own rules, which may stand in another file.
+fn record_default_agent(reader: &mut Reader, root: &Node) {
+    const KEY: &str = "default_agent";
+    let Some(node) = value_at(root, KEY) else { return };
+    let has_rules =
+        ["permission", "permissions", "tools", "agent", "agents", "mode"].iter().any(|it| root.entry(it).is_some());
+    let (kind, name) = match node.as_text() {
+        Some("build") => return,
+        Some(name @ "plan") if !has_rules => (EntryKind::Restriction, name),
+        Some("plan") | None => return as_written::compare(reader, KEY, node),
+        Some(name) => (EntryKind::Guard, name),
+    };
+    let action = format!("starts sessions with the rules of the agent {}", quote(&redacted(name)));
+    other_keys::record(reader, KEY, node, Meaning::new(kind, "the default agent", action), |_| false);
 }
 
 fn record_agent(reader: &mut Reader, path: &str, name: &str, agent: &Node) {
