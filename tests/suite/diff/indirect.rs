@@ -153,6 +153,78 @@ fn a_file_that_is_run_is_a_script_whatever_its_name() {
 
 #[test]
 #[ignore = "needs git"]
+fn a_loop_over_an_unknown_directory_makes_no_script_of_other_files() {
+    let each = "cd etc\nfor f in \"$DIR\"/*; do . \"$f\"; done";
+    #[rustfmt::skip]
+    let base = [
+        (CLAUDE, &*hook("bash lib/a.sh")), ("lib/a.sh", each), ("lib/b", ""), ("etc/notes.md", "tools/c.sh"), ("tools/c.sh", ""),
+        ("Dockerfile", ""), (".gitignore", ""), ("setup.sh", ""),
+    ];
+    #[rustfmt::skip]
+    let rows = [
+        ("Dockerfile", "equivalent"), (".gitignore", "equivalent"), ("README.md", "equivalent"), ("tools/c.sh", "equivalent"),
+        ("etc/notes.md", "unproved"), ("setup.sh", "widens"), ("lib/b", "widens"),
+    ];
+    for (name, verdict) in rows {
+        assert_verdicts(&[(&base, &[(name, "id")], verdict)]);
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
+fn a_bundled_script_is_a_program_that_the_agent_can_run() {
+    let (script, unused, data) = (".claude/skills/a/run.py", ".claude/hooks/a.sh", ".claude/skills/a/b.json");
+    #[rustfmt::skip]
+    assert_verdicts(&[
+        (&[], &[(script, "a")], "widens"),
+        (&[], &[(".claude/skills/a/run", "#!/bin/sh")], "widens"),
+        (&[(script, "a")], &[(script, "b")], "widens"),
+        (&[(script, "a")], &[(script, GONE)], "narrows"),
+        (&[(script, "a")], &[(script, "a")], "equivalent"),
+        (&[], &[(unused, "a")], "widens"),
+        (&[(unused, "a")], &[(unused, GONE)], "unproved"),
+        (&[], &[(data, "{}")], "unproved"),
+    ]);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn an_overridden_rule_counts_if_another_file_gives_the_order() {
+    let (agent, rules) =
+        (".opencode/agents/a.md", |more| format!("---\npermission:\n  bash: {{{more}'*': deny}}\n---\n"));
+    let (old, new) = (rules(""), rules("'rm *': allow, "));
+    let settings = r#"{"agent": {"a": {"permission": {"bash": {"*": "deny"}}}}}"#;
+    assert_verdicts(&[
+        (&[(agent, &old)], &[(agent, &new)], "equivalent"),
+        (&[(agent, &old), (OPENCODE, settings)], &[(agent, &new)], "unproved"),
+    ]);
+}
+
+#[test]
+#[ignore = "needs git"]
+fn keys_with_a_known_meaning_have_a_direction() {
+    let (codex, trust) = (".codex/config.toml", |level| format!("projects.'/a'.trust_level = '{level}'"));
+    #[rustfmt::skip]
+    let rows = [
+        (CLAUDE, r#"{"availableModels": ["a"]}"#, "equivalent", "equivalent"),
+        (OPENCODE, r#"{"default_agent": "build"}"#, "equivalent", "equivalent"),
+        (OPENCODE, r#"{"default_agent": "plan"}"#, "narrows", "widens"),
+        (OPENCODE, r#"{"default_agent": "own"}"#, "widens", "widens"),
+        (codex, &trust("trusted"), "widens", "narrows"),
+        (codex, &trust("untrusted"), "narrows", "widens"),
+        (codex, &trust("unheard-of"), "unproved", "unproved"),
+        (codex, "features = {multi_agent = true, hooks = true, fast_mode = false}", "equivalent", "equivalent"),
+        (codex, "features.multi_agent = false", "narrows", "widens"),
+        (codex, "features.hooks = false", "unproved", "unproved"),
+    ];
+    for (name, text, forth, back) in rows {
+        let empty = if name == codex { "model = 'a'" } else { "{}" };
+        assert_verdicts(&[(&[(name, empty)], &[(name, text)], forth), (&[(name, text)], &[(name, empty)], back)]);
+    }
+}
+
+#[test]
+#[ignore = "needs git"]
 fn markdown_is_read_as_opencode_reads_it() {
     let (inline, agent) = ("hi `x!`make` ", ".opencode/agents/a.md");
     #[rustfmt::skip]

@@ -63,20 +63,25 @@ pub fn is_blank_in_yaml(line: &str) -> bool {
     line.trim().is_empty() || line.trim_start().starts_with('#')
 }
 
-/// The commands that run before the model sees the text: ``!`command` `` and a fenced block that opens with `!`.
+/// The commands that run before the model sees the text: ``!`command` `` at the start of a word, and a fenced block that
+/// opens with `!`. Claude Code finds both inside fenced code too.
 pub fn inline_commands(text: &str) -> Vec<&str> {
     let mut commands = Vec::new();
     for (opening, closing) in [("!`", "`"), ("```!", "```")] {
         for (at, _) in text.match_indices(opening) {
-            // In "`panic!` and `assert!`", the mark ends a span of code.
-            let word_start = text[..at].rsplit(char::is_whitespace).next().unwrap_or_default();
-            let ends_code = opening == "!`" && word_start.matches('`').count() % 2 == 1;
-            if let Some((command, _)) = text[at + opening.len()..].split_once(closing).filter(|_| !ends_code) {
-                commands.push(command.trim());
-            }
+            let before = text[..at].rsplit(|c: char| c.is_whitespace() || c == '\u{feff}').next().unwrap_or_default();
+            // An argument may be empty, and the text starts right after the front matter's last `---`.
+            let may_start_word = before.is_empty() || before.ends_with("---") || ends_in_placeholder(before);
+            let rest = Some(&text[at + opening.len()..]).filter(|_| may_start_word || opening != "!`");
+            commands.extend(rest.and_then(|rest| rest.split_once(closing)).map(|(command, _)| command.trim()));
         }
     }
     commands
+}
+
+/// As in `$1`, `$ARGUMENTS[0]` and `${NAME}`.
+fn ends_in_placeholder(word: &str) -> bool {
+    word.trim_end_matches(|c: char| c.is_alphanumeric() || "_-.[]{}".contains(c)).ends_with('$')
 }
 
 /// OpenCode runs ``!`command` `` whatever stands before it.

@@ -125,9 +125,12 @@ pub fn changes(
 
     let unlisted: BTreeMap<&String, &Kind> = old.unlisted.iter().chain(&new.unlisted).collect();
     for (name, kind) in unlisted {
-        if !is_compared(name, &found) && is_wanted(name) && Edit::of_file(snapshots, name)?.is_some() {
+        if !is_compared(name, &found)
+            && is_wanted(name)
+            && let Some(edit) = Edit::of_file(snapshots, name)?
+        {
             edited.insert(name.clone());
-            found.extend(unproved(sides, name, *kind)?.map(|diff| (name.clone(), diff)));
+            found.extend(of_unlisted(sides, name, *kind, edit)?.map(|diff| (name.clone(), diff)));
         }
     }
 
@@ -186,6 +189,17 @@ fn unproved(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Result<Option<Di
         return Ok(None);
     }
     Ok(Some(Versions::read(snapshots, name)?.unproved(kind.what, edit)))
+}
+
+/// The review of a file that counts only for lying in an agent's own directory.
+fn of_unlisted(sides: &[AgentFiles; 2], name: &str, kind: Kind, edit: Edit) -> Result<Option<Diff>, DiskError> {
+    let snapshots = sides.each_ref().map(|side| side.snapshot);
+    // Outside a skill, a script may be a guard that settings from elsewhere run.
+    let has_direction = edit != Edit::Removed || name.split('/').any(|part| part == "skills");
+    if has_direction && is_opaque(kind) && !sources::is_data(name) && whole_files::is_program(snapshots, name)? {
+        return Ok(Some(Versions::read(snapshots, name)?.of_bundled(name, edit)));
+    }
+    unproved(sides, name, kind)
 }
 
 fn compare_settings(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Result<Option<Diff>, DiskError> {

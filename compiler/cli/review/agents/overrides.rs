@@ -68,7 +68,7 @@ enum Strictness {
 pub struct Layer<'s> {
     tool: Tool,
     leaves: Vec<(Vec<String>, &'s Value)>,
-    /// Whether the file's own review gives each rule a direction, whatever the defaults.
+    /// Whether the file's own review gives each rule a direction, whatever the rules for all agents are.
     is_markdown: bool,
 }
 
@@ -231,6 +231,6 @@ fn loosens_rules(Edit { path, values }: &Edit, depth: usize, is_markdown: bool, 
             is_same_agent && path.len() > depth + 2 && there[depth] == "tools" && value.as_bool() == Some(false);
         is_rearranged
             || is_added && replaces_switch
-            || !is_stricter && !is_markdown && (is_same_agent || their_depth == 0)
+            || !is_stricter && (is_same_agent || !is_markdown && their_depth == 0)
     })
 }

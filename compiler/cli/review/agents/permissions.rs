@@ -1,7 +1,7 @@
 //! Takes the permissions out of an agent's file: those of front matter, of Cursor and of VS Code, and ignored paths.
 //! What is not recognised stays in the file's tree, and is compared as written.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use polc_core::policy::{EntryKind, Meaning, Risk};
 use polc_formats::{secrets, tool_rules};
@@ -131,52 +131,77 @@ fn take_available_tools(owner: &str, root: &mut Value, entries: &mut Vec<Entry>)
     }
 }
 
+/// A tool, a pattern and an effect.
+type OpenCodeRule<'v> = (&'v str, &'v str, &'v Value);
+
 /// The last rule that matches wins. So while the order stays, an `allow` can only loosen and a `deny` only tighten.
 fn take_opencode_rules(place: &str, root: &mut Value, entries: &mut Vec<Entry>) {
-    let canonical =
-        |tool: &str| if ["write", "patch", "multiedit"].contains(&tool) { "edit".to_owned() } else { tool.to_owned() };
-    let tools_of = |key| root.get(key).map_or(&[][..], Value::entries).iter().map(|(tool, _)| canonical(tool));
-    let switched: BTreeSet<String> = tools_of("tools").collect();
-    // A tool's rules in `permission` replace its switch in `tools`, and take its place in the order.
-    let is_replaced = tools_of("permission").any(|tool| switched.contains(&tool));
-    if is_replaced || !switched.is_empty() && root.get("permission").is_some_and(Value::is_scalar) {
-        return;
+    let Some(rules) = opencode_rules(root) else { return };
+    let read: Option<Vec<Entry>> = rules.iter().map(|rule| opencode_rule(*rule, place)).collect();
+    let Some(read) = read else { return };
+    // A rule for `*` overrides those before it.
+    let (mut decided, mut live) = (BTreeSet::new(), Vec::new());
+    for ((tool, pattern, _), entry) in rules.into_iter().zip(read).rev() {
+        if !decided.contains(tool) && !decided.contains("*") {
+            live.push(entry);
+        }
+        decided.extend((pattern == "*").then_some(tool));
     }
-    for key in ["tools", "permission"] {
-        root.take(&[key], &mut |tools| {
-            let mut rules = Vec::new();
-            for (tool, rule) in tools.entries() {
-                rules.extend(rule.entries().iter().map(|(pattern, effect)| (tool.as_str(), pattern.as_str(), effect)));
-                rules.extend((rule.entries().is_empty()).then_some((tool.as_str(), "*", rule)));
-            }
-            let rules: Option<Vec<Entry>> = rules.into_iter().map(|rule| opencode_rule(key, rule, place)).collect();
-            rules.filter(|_| tools.is_map()).map(|rules| entries.extend(rules)).is_some()
-        });
-    }
+    entries.extend(live.into_iter().rev());
+    root.take(&["tools"], &mut |tools| tools.is_map());
+    root.take(&["permission"], &mut |_| true);
 }
 
-fn opencode_rule(key: &str, (tool, pattern, effect): (&str, &str, &Value), place: &str) -> Option<Entry> {
+/// In OpenCode's order: a tool's rules in `permission` replace its switch in `tools`, and take its place.
+fn opencode_rules(root: &Value) -> Option<Vec<OpenCodeRule<'_>>> {
+    let mut written: Vec<(&str, &Value)> = Vec::new();
+    for (tool, switch) in root.get("tools").map_or(&[][..], Value::entries) {
+        switch.as_bool()?;
+        written.push((if ["write", "patch"].contains(&tool.as_str()) { "edit" } else { tool.as_str() }, switch));
+    }
+    let switches = written.len();
+    match root.get("permission") {
+        Some(tools) if tools.is_map() => written.extend(tools.entries().iter().map(|(tool, it)| (tool.as_str(), it))),
+        Some(effect) => written.push(("*", effect)),
+        None => {}
+    }
+    // OpenCode refuses `true` and `false` in `permission`.
+    let has_flag = |it: &Value| it.as_bool().is_some() || it.entries().iter().any(|(_, it)| it.as_bool().is_some());
+    if written[switches..].iter().any(|(_, rules)| has_flag(rules)) {
+        return None;
+    }
+    let mut last: BTreeMap<&str, &Value> = written.iter().copied().collect();
+    let mut rules = Vec::new();
+    for (tool, rule) in written.iter().filter_map(|(tool, _)| last.remove_entry(tool)) {
+        rules.extend(rule.entries().iter().map(|(pattern, effect)| (tool, pattern.as_str(), effect)));
+        rules.extend(rule.entries().is_empty().then_some((tool, "*", rule)));
+    }
+    Some(rules)
+}
+
+fn opencode_rule((tool, pattern, effect): OpenCodeRule, place: &str) -> Option<Entry> {
     let what = if pattern == "*" { shown(tool) } else { format!("{} for {}", shown(tool), shown(pattern)) };
     let risk = || match tool {
         "bash" | "*" => tool_rules::risk(&format!("Bash({pattern})")),
         _ => (tool == "webfetch").then_some(Risk::WayOut),
     };
-    let (meaning, extent) = match (key, effect.as_text(), effect.as_bool()) {
-        ("permission", Some("allow"), _) | ("tools", _, Some(true)) => {
+    let word = effect.as_bool().map(|is_on| if is_on { "allow" } else { "deny" }).or(effect.as_text())?;
+    let (meaning, extent) = match word {
+        "allow" => {
             // Without the rule, OpenCode's default may allow the same.
             (
                 Meaning { action: format!("has a rule that allows {what}{place}"), ..grant(&what, place, risk()) },
                 Extent::Exact,
             )
         }
-        ("permission", Some("deny"), _) | ("tools", _, Some(false)) => (denial(&what, place), Extent::Exact),
-        ("permission", Some("ask"), _) => {
+        "deny" => (denial(&what, place), Extent::Exact),
+        "ask" => {
             (Meaning { action: format!("asks before it uses {what}{place}"), ..denial(&what, place) }, Extent::Middle)
         }
         _ => return None,
     };
-    let list = format!("{key} {} {}", quote(tool), quote(pattern));
-    Some(Entry { extent, is_ordered: true, ..Entry::new(list, effect.clone(), meaning) })
+    let list = format!("permission {} {}", quote(tool), quote(pattern));
+    Some(Entry { extent, is_ordered: true, ..Entry::of_text(list, word, &effect.range, meaning) })
 }
 
 pub fn take_cursor_rules(root: &mut Value, entries: &mut Vec<Entry>) {

@@ -12,7 +12,7 @@ use std::rc::Rc;
 use super::references::{self, Reference};
 use super::shell::UNKNOWN;
 use super::sources::{
-    CODE_EXTENSIONS, DATA_EXTENSIONS, ReferenceCache, SHELL_EXTENSIONS, distinct, extension, is_data,
+    CODE_EXTENSIONS, DATA_EXTENSIONS, ReferenceCache, SHELL_EXTENSIONS, distinct, extension, is_data, is_program,
 };
 use super::{parse, table, tasks, wildcard};
 use crate::disk::snapshot::{Snapshot, ancestors, file_name, is_within, join, parent};
@@ -157,9 +157,10 @@ impl<'s> Finder<'s> {
         let mut found: BTreeMap<Script, Loaders> = pending.iter().map(|it| (it.clone(), Loaders::new())).collect();
         let mut visited = BTreeSet::new();
         while let Some(script) = pending.pop() {
-            if !visited.insert(script.clone()) {
+            if visited.contains(&script) || self.is_prose(&script.name)? {
                 continue;
             }
+            visited.insert(script.clone());
             let key = (script.clone(), parent(file).to_owned());
             for loaded in memoised(&self.loaded, key, || self.loaded_by(file, &script))?.iter() {
                 found.entry(loaded.clone()).or_default().insert(script.clone());
@@ -167,6 +168,11 @@ impl<'s> Finder<'s> {
             }
         }
         Ok(found)
+    }
+
+    /// Whether a file is prose or the like that nothing has been found to run. The paths in it lead nowhere.
+    fn is_prose(&self, name: &str) -> Result<bool, DiskError> {
+        Ok(table::is_cosmetic(file_name(name)) && !self.is_run(name) && !is_program(self.snapshot, name)?)
     }
 
     fn loaded_by(&self, file: &str, script: &Script) -> Result<Rc<[Script]>, DiskError> {
@@ -331,7 +337,12 @@ impl<'s> Finder<'s> {
     fn run_among(&self, words: &[String], context: &Context) -> Vec<String> {
         let mut found = Vec::new();
         for (index, word) in words.iter().enumerate() {
-            let programs = self.programs(word, context);
+            let mut programs = self.programs(word, context);
+            // `"$DIR"/*` is tried in every directory that it could mean. Of the top one, only the programs are likely meant.
+            let is_bare_glob = word.contains(UNKNOWN) && word.trim_matches([UNKNOWN, '/', '.']).is_empty();
+            if is_bare_glob {
+                programs.retain(|name| name.contains('/') || is_program(self.snapshot, name).unwrap_or(true));
+            }
             let is_option_value = index > 0 && words[index - 1].starts_with('-');
             let is_last = !programs.is_empty() && !is_option_value && !word.contains(UNKNOWN);
             // As in `bash -e FILE`, and in a loop over all that a directory holds.
@@ -342,7 +353,8 @@ impl<'s> Finder<'s> {
             let is_listed = words.get(1).is_some_and(|it| it == "in") && word.ends_with(UNKNOWN);
             let is_run = (is_launched || is_listed) && !is_bare_glob(word);
             if is_run {
-                self.programs.borrow_mut().extend(programs.iter().cloned());
+                let is_meant = |name: &&String| !is_bare_glob || context.home == Some(parent(name));
+                self.programs.borrow_mut().extend(programs.iter().filter(is_meant).cloned());
             }
             found.extend(programs.into_iter().filter(|name| is_run || extension(name) != "md"));
             if is_last {

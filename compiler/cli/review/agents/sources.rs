@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use super::references::{self, Reference};
 use super::tasks;
-use crate::disk::policies;
-use crate::disk::snapshot::file_name;
+use crate::disk::snapshot::{Snapshot, file_name};
+use crate::disk::{DiskError, policies};
 
 pub const SHELL_EXTENSIONS: &[&str] = &["sh", "bash", "zsh", "ksh", "fish", "ps1", "psm1", "bat", "cmd", "env"];
 pub const CODE_EXTENSIONS: &[&str] =
@@ -23,8 +23,7 @@ pub const DATA_EXTENSIONS: &[&str] = &[
 
 /// Whether a file holds settings or data for a program, going by its name.
 pub fn is_data(name: &str) -> bool {
-    let is_runners = tasks::CONFIGURED_RUNNERS.iter().any(|(_, files)| files.contains(&file_name(name)));
-    !is_runners && DATA_EXTENSIONS.iter().chain(&["xml", "dat"]).any(|known| *known == extension(name))
+    !is_runners(name) && DATA_EXTENSIONS.iter().chain(&["xml", "dat"]).any(|known| *known == extension(name))
 }
 
 /// Whether a file is source code or has named commands, going by its name and its first line. A list of variables is not.
@@ -37,13 +36,28 @@ pub fn is_code(name: &str, text: &str) -> bool {
         && (has_commands || text.starts_with("#!") || known.any(|known| *known == extension(name)))
 }
 
+/// Whether a file is a program whoever names it: it is executable, or [`is_code`], or has a task runner's commands.
+pub fn is_program(snapshot: &Snapshot, name: &str) -> Result<bool, DiskError> {
+    let Some(file) = snapshot.file(name) else { return Ok(false) };
+    if file.is_executable || is_code(name, "") || is_runners(name) {
+        return Ok(true);
+    }
+    Ok(snapshot.read(name)?.is_some_and(|bytes| bytes.starts_with(b"#!")))
+}
+
+fn is_runners(name: &str) -> bool {
+    tasks::CONFIGURED_RUNNERS.iter().any(|(_, files)| files.contains(&file_name(name)))
+}
+
 pub fn extension(name: &str) -> String {
     file_name(name).rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).unwrap_or_default()
 }
 
 /// The references in each text that has been read, by the file's name and its bytes. Both sides share it.
 #[derive(Default)]
-pub struct ReferenceCache(RefCell<HashMap<(String, Vec<u8>), Rc<[Reference]>>>);
+pub struct ReferenceCache(RefCell<HashMap<NamedText, Rc<[Reference]>>>);
+
+type NamedText = (String, Vec<u8>);
 
 impl ReferenceCache {
     pub fn of_file(&self, name: &str, bytes: Vec<u8>) -> Rc<[Reference]> {
@@ -66,7 +80,7 @@ fn references_in(name: &str, bytes: &[u8]) -> Vec<Reference> {
     let is_python = extension == "py" || shebang.contains("python") || shebang.contains("uv run");
     let is_code = CODE_EXTENSIONS.contains(&&*extension) || !shebang.is_empty() && !shebang.contains("sh");
     let is_binary = bytes.iter().take(256).any(|byte| *byte == 0) && shebang.is_empty();
-    if tasks::CONFIGURED_RUNNERS.iter().any(|(_, files)| files.contains(&file_name(name))) {
+    if is_runners(name) {
         let lines = text.replace([':', '=', '[', ']', '"', '\''], "\n").replace("- ", "\n");
         return references::in_shell(&lines);
     }

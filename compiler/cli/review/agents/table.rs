@@ -174,7 +174,7 @@ const FRONT_MATTER_KEYS: Keys = Keys::AllBut(&[
 #[rustfmt::skip]
 pub const ACTIVATION_KEYS: &[&str] = &[
     "name", "disable-model-invocation", "user-invocable", "context", "agent", "paths", "shell", "mode", "disable",
-    "isolation", "memory",
+    "isolation", "memory", "subtask",
 ];
 
 #[rustfmt::skip]

@@ -67,6 +67,11 @@ pub fn exists(snapshot: &Snapshot, name: &str) -> bool {
     snapshot.entry(&join(&snapshot.resolve(parent(name)), file_name(name))).is_some()
 }
 
+/// Whether either version of a file is a program.
+pub fn is_program([old, new]: [&Snapshot; 2], name: &str) -> Result<bool, DiskError> {
+    Ok(sources::is_program(new, name)? || sources::is_program(old, name)?)
+}
+
 /// Two versions of a file. Only code is shown, since any other file may hold any secret.
 pub struct Versions {
     citations: Citations,
@@ -123,15 +128,26 @@ impl Versions {
         self.citations.finish()
     }
 
+    /// The review of a program in an agent's own directory that no command starts. The model may choose to run it.
+    pub fn of_bundled(mut self, name: &str, edit: Edit) -> Diff {
+        let subject = format!("the bundled script {}", quote(name));
+        let meaning = Meaning::new(EntryKind::Grant, &subject, format!("can run {}", code(&subject, edit)));
+        self.add(&meaning, self.cited(edit, None));
+        self.citations.finish()
+    }
+
+    fn add(&mut self, meaning: &Meaning, cited: [Option<Range<usize>>; 2]) {
+        self.citations.add_entries(cited.map(|range| Vec::from_iter(range.map(|it| (meaning.clone(), it)))));
+    }
+
     /// The review of a file that an agent runs. Each script is the whole file or one of its entries.
     pub fn of_scripts(mut self, scripts: &[ChangedScript]) -> Diff {
         for ChangedScript { script, usage, edit, has_direction } in scripts {
             let cited = self.cited(*edit, script.entry.as_deref());
             if *has_direction {
-                let meaning = meaning(script, usage, *edit);
-                self.citations.add_entries(cited.map(|range| Vec::from_iter(range.map(|it| (meaning.clone(), it)))));
+                self.add(&meaning(script, usage, *edit), cited);
             } else {
-                let summary = format!("used by a command in {}: {}", quote(&usage.runner), edit.words());
+                let summary = format!("a file that a command in {} may use: {}", quote(&usage.runner), edit.words());
                 self.citations.add_unproved(summary, cited);
             }
         }
@@ -150,7 +166,9 @@ impl<'u> ChangedScript<'u> {
     /// `None` if the script is the same, or if an edit of it no longer matters.
     pub fn find(snapshots: [&Snapshot; 2], script: &'u Script, usage: &'u Usage) -> Result<Option<Self>, DiskError> {
         let Some(edit) = Edit::of_script(snapshots, script)? else { return Ok(None) };
-        let is_data = script.entry.is_none() && sources::is_data(&script.name) && !usage.is_run;
+        let is_data = script.entry.is_none()
+            && !usage.is_run
+            && (sources::is_data(&script.name) || !usage.is_direct && !is_program(snapshots, &script.name)?);
         let has_direction = match (edit, usage.role) {
             (Edit::Removed, Role::Guard) => !is_data,
             (Edit::Removed, Role::Unknown) => false,
@@ -180,13 +198,7 @@ fn meaning(Script { name, entry }: &Script, usage: &Usage, edit: Edit) -> Meanin
         Some(entry) => format!("the {noun} {} of {}", quote(entry), quote(name)),
         None => format!("the {noun} {}", quote(name)),
     };
-    let code = match edit {
-        Edit::Added | Edit::Removed => subject.clone(),
-        Edit::Content => "new code".to_owned(),
-        Edit::Relinked => "another file".to_owned(),
-        Edit::Executable(true) => "a file that is newly executable".to_owned(),
-        Edit::Executable(false) => "a file that is no longer executable".to_owned(),
-    };
+    let code = code(&subject, edit);
     // A script may name another without running it.
     let loader = usage.loaders.iter().find(|loader| loader.name != *name).filter(|_| !usage.is_direct);
     let action = match usage.role {
@@ -197,4 +209,15 @@ fn meaning(Script { name, entry }: &Script, usage: &Usage, edit: Edit) -> Meanin
     };
     let kind = if usage.role == Role::Guard { EntryKind::Guard } else { EntryKind::Grant };
     Meaning::new(kind, subject, action).with_risk(Risk::AnyCode)
+}
+
+/// What runs after an edit of a script.
+fn code(subject: &str, edit: Edit) -> &str {
+    match edit {
+        Edit::Added | Edit::Removed => subject,
+        Edit::Content => "new code",
+        Edit::Relinked => "another file",
+        Edit::Executable(true) => "a file that is newly executable",
+        Edit::Executable(false) => "a file that is no longer executable",
+    }
 }
