@@ -157,13 +157,13 @@ fn a_loop_over_an_unknown_directory_makes_no_script_of_other_files() {
     let each = "cd etc\nfor f in \"$DIR\"/*; do . \"$f\"; done";
     #[rustfmt::skip]
     let base = [
-        (CLAUDE, &*hook("bash lib/a.sh")), ("lib/a.sh", each), ("lib/b", ""), ("etc/notes.md", "tools/c.sh"), ("tools/c.sh", ""),
+        (CLAUDE, &*hook("bash lib/a.sh")), ("lib/a.sh", each), ("lib/b", ""), ("etc/notes.rst", "tools/c.sh"), ("tools/c.sh", ""),
         ("Dockerfile", ""), (".gitignore", ""), ("setup.sh", ""),
     ];
     #[rustfmt::skip]
     let rows = [
         ("Dockerfile", "equivalent"), (".gitignore", "equivalent"), ("README.md", "equivalent"), ("tools/c.sh", "equivalent"),
-        ("etc/notes.md", "unproved"), ("setup.sh", "widens"), ("lib/b", "widens"),
+        ("etc/notes.rst", "unproved"), ("setup.sh", "widens"), ("lib/b", "widens"),
     ];
     for (name, verdict) in rows {
         assert_verdicts(&[(&base, &[(name, "id")], verdict)]);

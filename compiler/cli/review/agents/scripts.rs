@@ -339,8 +339,8 @@ impl<'s> Finder<'s> {
         for (index, word) in words.iter().enumerate() {
             let mut programs = self.programs(word, context);
             // `"$DIR"/*` is tried in every directory that it could mean. Of the top one, only the programs are likely meant.
-            let is_bare_glob = word.contains(UNKNOWN) && word.trim_matches([UNKNOWN, '/', '.']).is_empty();
-            if is_bare_glob {
+            let is_bare = word.contains(UNKNOWN) && is_bare_glob(word);
+            if is_bare {
                 programs.retain(|name| name.contains('/') || is_program(self.snapshot, name).unwrap_or(true));
             }
             let is_option_value = index > 0 && words[index - 1].starts_with('-');
@@ -351,12 +351,9 @@ impl<'s> Finder<'s> {
                 .rfind(|word| !word.starts_with('-'))
                 .is_none_or(|it| references::is_interpreter(it));
             let is_listed = words.get(1).is_some_and(|it| it == "in") && word.ends_with(UNKNOWN);
-            let is_run = (is_launched || is_listed) && !is_bare_glob(word);
-            if is_run {
-                let is_meant = |name: &&String| !is_bare_glob || context.home == Some(parent(name));
-                self.programs.borrow_mut().extend(programs.iter().filter(is_meant).cloned());
-            }
-            found.extend(programs.into_iter().filter(|name| is_run || extension(name) != "md"));
+            let is_run = |name: &String| (is_launched || is_listed) && (!is_bare || context.home == Some(parent(name)));
+            self.programs.borrow_mut().extend(programs.iter().filter(|name| is_run(name)).cloned());
+            found.extend(programs.into_iter().filter(|name| is_run(name) || extension(name) != "md"));
             if is_last {
                 break;
             }
