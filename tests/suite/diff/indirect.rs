@@ -165,6 +165,9 @@ fn a_loop_over_an_unknown_directory_makes_no_script_of_other_files() {
         ("Dockerfile", "equivalent"), (".gitignore", "equivalent"), ("README.md", "equivalent"), ("tools/c.sh", "equivalent"),
         ("etc/notes.rst", "unproved"), ("setup.sh", "widens"), ("lib/b", "widens"),
     ];
+    let (hook, reading) = (hook("bash a.sh"), "[ -f \"${ROOT:-.}/VERSION\" ]\nnode \"$MAIN\"");
+    let reader = [(CLAUDE, &*hook), ("a.sh", reading), ("VERSION", "1")];
+    assert_verdicts(&[(&reader, &[("VERSION", "2"), ("README.md", "A")], "equivalent")]);
     for (name, verdict) in rows {
         assert_verdicts(&[(&base, &[(name, "id")], verdict)]);
     }

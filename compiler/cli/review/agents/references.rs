@@ -73,7 +73,10 @@ pub fn in_shell(text: &str) -> Vec<Reference> {
             // As in `cat x | sh` and `eval "$(cat x)"`.
             let runs_output = commands.iter().any(|words| {
                 let is_shell = ["sh", "bash", "zsh", "eval", "source", "."].contains(&program_name(&words[0]));
-                is_shell && words[1..].iter().all(|word| word.starts_with('-') || word.chars().eq([shell::UNKNOWN]))
+                // A lone `.` is a path, as in `${ROOT:-.}`.
+                is_shell
+                    && words[..] != ["."]
+                    && words[1..].iter().all(|word| word.starts_with('-') || word.chars().eq([shell::UNKNOWN]))
             });
             for words in &commands {
                 in_command(words, runs_output, &mut references, &mut pending);

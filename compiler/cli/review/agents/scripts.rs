@@ -298,6 +298,10 @@ impl<'s> Finder<'s> {
             }
         }
         found.retain(|name| !self.snapshot.is_directory(name));
+        // `"$DIR"/*` is tried in every directory that it could mean. The prose at the top is not what a script is after.
+        if is_bare_glob(path) {
+            found.retain(|name| name.contains('/') || !self.is_prose(name).unwrap_or(false));
+        }
         found
     }
 
@@ -319,6 +323,9 @@ impl<'s> Finder<'s> {
 
     fn programs(&self, path: &str, context: &Context) -> Vec<String> {
         let mut found = self.files(path, context);
+        if path.contains(UNKNOWN) && is_bare_glob(path) {
+            found.retain(|name| name.contains('/') || is_program(self.snapshot, name).unwrap_or(true));
+        }
         if found.is_empty() && !path.ends_with(UNKNOWN) && path.contains(['/', '.']) {
             // TypeScript imports `a.ts` as `a.js`.
             let stem = path.strip_suffix(".js").or(path.strip_suffix(".mjs")).unwrap_or(path);
@@ -337,12 +344,8 @@ impl<'s> Finder<'s> {
     fn run_among(&self, words: &[String], context: &Context) -> Vec<String> {
         let mut found = Vec::new();
         for (index, word) in words.iter().enumerate() {
-            let mut programs = self.programs(word, context);
-            // `"$DIR"/*` is tried in every directory that it could mean. Of the top one, only the programs are likely meant.
+            let programs = self.programs(word, context);
             let is_bare = word.contains(UNKNOWN) && is_bare_glob(word);
-            if is_bare {
-                programs.retain(|name| name.contains('/') || is_program(self.snapshot, name).unwrap_or(true));
-            }
             let is_option_value = index > 0 && words[index - 1].starts_with('-');
             let is_last = !programs.is_empty() && !is_option_value && !word.contains(UNKNOWN);
             // As in `bash -e FILE`, and in a loop over all that a directory holds.
@@ -351,7 +354,9 @@ impl<'s> Finder<'s> {
                 .rfind(|word| !word.starts_with('-'))
                 .is_none_or(|it| references::is_interpreter(it));
             let is_listed = words.get(1).is_some_and(|it| it == "in") && word.ends_with(UNKNOWN);
-            let is_run = |name: &String| (is_launched || is_listed) && (!is_bare || context.home == Some(parent(name)));
+            let is_run = |name: &String| {
+                (is_launched || is_listed) && (!is_bare || context.home == Some(parent(name)) && !is_data(name))
+            };
             self.programs.borrow_mut().extend(programs.iter().filter(|name| is_run(name)).cloned());
             found.extend(programs.into_iter().filter(|name| is_run(name) || extension(name) != "md"));
             if is_last {
