@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::eval::{Answer, CauseKind, Context, Session};
+use polc_core::eval::{Answer, CauseKind, Context, PathFields, Session};
 use polc_core::policy::{Approver, Effect, Scope};
 use polc_core::request::Request;
 use polc_syntax::limits::QUERY_COMBINATIONS;
@@ -202,5 +202,10 @@ fn what_a_host_adds_to_a_call_is_decided_in_the_tools_block_and_from_its_directo
     assert_eq!(effect("call other", interpretation(policy.scope(None, Some("own")).unwrap())), Effect::Allow);
 
     let from = |directory: &str| Context { directory: Some(directory.to_owned()), ..Context::new(Scope::default()) };
-    assert_eq!(["/b", "/c"].map(|it| effect(r#"call cat {"p": "x"}"#, from(it))), [Effect::Allow, Effect::Deny]);
+    let arguments = polc_syntax::parse_json(r#"{"p": "x"}"#).unwrap().unwrap();
+    let call =
+        |directory| format!("call cat {}", PathFields::of(&policy).at_workspace(&policy, "cat", &arguments, directory));
+    assert_eq!(["/b", "/c"].map(|it| effect(&call(it), from(it))), [Effect::Allow, Effect::Deny]);
+    // As it was sent, the path must be allowed from the workspace too.
+    assert_eq!(effect(r#"call cat {"p": "x"}"#, from("/b")), Effect::Deny);
 }

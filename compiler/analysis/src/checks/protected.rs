@@ -72,6 +72,9 @@ impl Checker<'_> {
             }
         }
         let mut scratch = HashMap::new();
+        let protected = Region::any(self.protections(verb).map(|rule| rule.selector.region(verb).clone()));
+        let excepted = Region::any(self.protections(verb).map(|rule| rule.selector.excepted())).without(&protected);
+        let excepted = Formula::of(&excepted);
         for (grant, paths) in by_grant.into_values() {
             // A scratch directory starts empty and is thrown away, but a workspace beneath it stays visible.
             let block = grant.rule.block;
@@ -84,7 +87,7 @@ impl Checker<'_> {
                 };
                 Formula::of(&Region::any(self.policy.sandbox_in(block.into()).scratch.keys().map(private)))
             });
-            let allowed = self.allowed_by(grant, verb).without(scratch);
+            let allowed = self.allowed_by(grant, verb).without(scratch).without(&excepted);
             let requests = allowed.and(&Formula::of(&Region::any(paths.iter().map(|path| path.region()))));
             self.report_requests(code, grant, (verb, &requests, Effect::Allow), |left| {
                 let is_left = |path: &&&Pattern| {

@@ -43,7 +43,9 @@ fn evaluates_argument(builtin: &str, arguments: &[Word]) -> bool {
     let names_code = || arguments.iter().any(|word| may_name_code(word) || assigns_code(word));
     match builtin {
         "let" => true,
-        "declare" | "local" | "typeset" => may_have(&['i', 'n', 'a', 'A']) || names_code(),
+        "declare" | "local" | "typeset" => {
+            may_have(&['i', 'n', 'a', 'A']) || names_code() || arguments.iter().any(may_assign_list)
+        }
         "export" | "readonly" => may_have(&['a', 'A']) || names_code(),
         "read" | "unset" => names_code(),
         "mapfile" | "readarray" => may_have(&['C']) || names_code(),
@@ -85,6 +87,13 @@ fn assigns_code(word: &Word) -> bool {
         name.split(['+', '[']).next().is_some_and(is_evaluated)
             && !(word.literal().is_some() && value.bytes().all(|byte| byte.is_ascii_digit()))
     })
+}
+
+/// If the name is an array already, `declare` expands a value in parentheses once more, even one that was quoted.
+fn may_assign_list(word: &Word) -> bool {
+    let value = word.start().split_once('=').map(|(_, value)| value);
+    value
+        .is_some_and(|value| value.starts_with('(') || value.is_empty() && word.literal().is_none() && !is_number(word))
 }
 
 fn may_name_code(word: &Word) -> bool {

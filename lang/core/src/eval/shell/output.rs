@@ -8,6 +8,9 @@ use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, IoFileRedirectK
 use super::parsing::parse;
 use super::variables::is_name_character;
 
+/// Programs that write to nothing but their output, whatever their arguments.
+const ONLY_PRINT: [&str; 10] = ["cat", "cut", "echo", "grep", "head", "jq", "ls", "ps", "tail", "tr"];
+
 /// For text that starts with `cat` of a here-document in which nothing is expanded: where the document is, and what
 /// follows its closing tag.
 fn document(line: &str) -> Option<(Range<usize>, &str)> {
@@ -55,7 +58,11 @@ pub fn prints_numbers(line: &str, mut is_number: impl FnMut(&str) -> bool) -> bo
     let is_filter = |words: &Option<Vec<&str>>| matches!(words.as_deref(), Some(["tr", "-d", "' '" | "\" \""]));
     let last = chain.first.seq.iter().rev().map(|command| plain_words(command, false)).take_while(is_filter).count();
     let words = chain.first.seq.iter().rev().nth(last).and_then(|command| plain_words(command, true));
+    // An earlier stage that can write a file could write to the substitution's own pipe.
+    let only_prints = |command| plain_words(command, true).is_some_and(|words| ONLY_PRINT.contains(&words[0]));
+    let mut earlier = chain.first.seq.iter().rev().skip(last + 1);
     chain.additional.is_empty()
+        && earlier.all(|command| only_prints(command) && !line.contains(['(', '`']))
         && match words.as_deref() {
             Some(["wc", "-c" | "-l" | "-m" | "-w"] | ["date", "+%s"] | ["nproc"]) => true,
             Some(["seq", bounds @ ..]) => bounds.iter().all(|bound| is_number(bound)),

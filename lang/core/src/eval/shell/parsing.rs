@@ -69,7 +69,14 @@ fn has_plain_document_lines(line: &str) -> bool {
         let starts_one = ["$(", "${", "$[", "$'", "$\\", "`"].iter().any(|opener| rest.contains(opener));
         let mut with_next = line[at + 2..].chars().take(rest.chars().count() + 2);
         let ends_one = first_substitution.is_some_and(|first| first < at) && with_next.any(|c| ")}]".contains(c));
-        room > 0 && !is_empty && !starts_one && !ends_one
+        // A document within a substitution is part of a word, so `is_plain_document` never sees it.
+        let may_end_early = room > 0 && first_substitution.is_some_and(|first| first < at) && {
+            room = room.saturating_sub(line.len() - at);
+            let name: String =
+                tag.chars().filter(|c| !"'\"\\".contains(*c)).take_while(|c| !" \t;&|<>()".contains(*c)).collect();
+            line[at..].lines().skip(1).any(|later| ends_document_early(later, &name))
+        };
+        room > 0 && !is_empty && !starts_one && !ends_one && !may_end_early
     };
     !line.contains("<\\\n")
         && line.match_indices("<<").map(|(at, _)| at).filter(|at| !is_here_string(*at)).all(is_plain)
@@ -96,11 +103,14 @@ fn logical_line(text: &str) -> &str {
 fn is_plain_document(tag: &str, body: &str) -> bool {
     let name = tag.trim_matches(['\'', '"', '\\']);
     let is_plain_tag = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
-    let starts_with_tag = |line: &str| line.trim_start_matches('\t').starts_with(name);
-    // Within `$(…)`, bash also ends it at a line such as `END)`.
-    let may_end_early = body.lines().any(|line| starts_with_tag(line) && line.contains(')'));
+    let may_end_early = body.lines().any(|line| ends_document_early(line, name));
     // Unless the tag is quoted, continued lines are joined first, which can make or hide the tag or a `$(`.
     let joins_badly =
         name == tag && body.match_indices("\\\n").any(|(at, _)| !body[..at].ends_with(' ') || at + 2 == body.len());
     is_plain_tag && !may_end_early && !joins_badly
+}
+
+/// Within `$(…)`, bash also ends a document at a line such as `END)`.
+fn ends_document_early(line: &str, tag: &str) -> bool {
+    line.trim_start_matches('\t').starts_with(tag) && line.contains(')')
 }
