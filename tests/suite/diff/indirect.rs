@@ -168,6 +168,9 @@ fn a_loop_over_an_unknown_directory_makes_no_script_of_other_files() {
     let (hook, reading) = (hook("bash a.sh"), "[ -f \"${ROOT:-.}/VERSION\" ]\nnode \"$MAIN\"");
     let reader = [(CLAUDE, &*hook), ("a.sh", reading), ("VERSION", "1")];
     assert_verdicts(&[(&reader, &[("VERSION", "2"), ("README.md", "A")], "equivalent")]);
+    for (command, verdict) in [("go version", "unproved"), ("sh VERSION", "widens")] {
+        assert_verdicts(&[(&[(CLAUDE, &*hook), ("a.sh", command), ("VERSION", "1")], &[("VERSION", "2")], verdict)]);
+    }
     for (name, verdict) in rows {
         assert_verdicts(&[(&base, &[(name, "id")], verdict)]);
     }

@@ -354,9 +354,11 @@ impl<'s> Finder<'s> {
                 .rfind(|word| !word.starts_with('-'))
                 .is_none_or(|it| references::is_interpreter(it));
             let is_listed = words.get(1).is_some_and(|it| it == "in") && word.ends_with(UNKNOWN);
-            let is_run = |name: &String| {
-                (is_launched || is_listed) && (!is_bare || context.home == Some(parent(name)) && !is_data(name))
-            };
+            // `go version` runs no `VERSION`.
+            let is_subcommand = |name: &str| !word.contains(['/', '.']) && file_name(name) != word.as_str();
+            let is_beside = |name: &str| context.home == Some(parent(name)) && !is_data(name);
+            let is_run =
+                |name: &String| (is_launched || is_listed) && !is_subcommand(name) && (!is_bare || is_beside(name));
             self.programs.borrow_mut().extend(programs.iter().filter(|name| is_run(name)).cloned());
             found.extend(programs.into_iter().filter(|name| is_run(name) || extension(name) != "md"));
             if is_last {
