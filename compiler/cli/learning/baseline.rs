@@ -78,6 +78,17 @@ impl Baseline {
         &self.policy.anchors
     }
 
+    /// The real directories of `PATH`, without the workspace's own.
+    pub fn search_path(&self) -> Vec<String> {
+        let anchors = self.anchors();
+        let is_foreign = |real: &String| {
+            !path::is_within(real, &anchors.workspace) || path::is_within(&anchors.home, &anchors.workspace)
+        };
+        let listed = std::env::var_os("PATH").unwrap_or_default();
+        let absolute = std::env::split_paths(&listed).filter(|directory| directory.is_absolute());
+        absolute.filter_map(|directory| loading::real_path(&directory)).filter(is_foreign).collect()
+    }
+
     /// Resolves a policy with the same workspace and home, and perhaps another param.
     pub(super) fn resolve(&self, text: &str, param: Option<(String, String)>) -> Result<ScopedPolicy, LearningError> {
         resolve(text, &self.policy.params.clone().into_iter().chain(param).collect())

@@ -12,9 +12,12 @@ use polc_runtime::sandbox::is_writable;
 
 use super::baseline::Baseline;
 use super::files::{TEMPORARY, is_numbered};
+use crate::loading::real_path;
 
 /// The directories by which an installed program is known. It needs what lies beside them too.
 const OF_INSTALLATION: [&str; 4] = ["bin", "lib", "libexec", "sbin"];
+/// In the home directory, where `polc run` keeps the agents' private directories.
+const OF_AGENTS: &str = ".local/state/polc-agents";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Breadth {
@@ -30,6 +33,8 @@ pub(super) enum Reach {
     Missing(String),
     /// A directory for temporary files, of which the sandbox should have its own.
     Scratch(String),
+    /// A cache, of which the sandbox should have its own.
+    Cache(String),
     /// No grant would help, or the program does without.
     Nothing,
 }
@@ -71,6 +76,33 @@ fn for_reading(verb: Verb, file: &str, breadth: Breadth, baseline: &Baseline) ->
     Reach::Path(wider.unwrap_or(file).to_owned())
 }
 
+/// The real path of a place in the home directory, which need not exist.
+fn in_home(place: &str, baseline: &Baseline) -> String {
+    let named = path::join(&baseline.anchors().home, place);
+    real_path(named.as_ref()).unwrap_or(named)
+}
+
+/// Why a path is never advised for these verbs, though `std/protect` may leave it open.
+pub(super) fn danger(verbs: &[Verb], granted: &str, baseline: &Baseline) -> Option<&'static str> {
+    let writes = verbs.contains(&Verb::Write);
+    let reaches = |place: &str| path::is_within(granted, place) || writes && path::is_within(place, granted);
+    if reaches(&in_home(OF_AGENTS, baseline)) {
+        Some("polc keeps the agents' files there")
+    } else if writes && granted.split('/').any(|name| name == ".git") {
+        Some("git runs what a repository holds outside the sandbox")
+    } else if writes && baseline.search_path().iter().any(|directory| reaches(directory)) {
+        Some("the programs on PATH also run outside the sandbox")
+    } else {
+        None
+    }
+}
+
+/// The entry of `~/.cache` that holds a file, or `~/.cache` if that is the file.
+fn cache_of<'f>(file: &'f str, baseline: &Baseline) -> Option<&'f str> {
+    let all = in_home(".cache", baseline);
+    path::ancestors(file).find(|above| *above == all || path::parent(above) == Some(all.as_str()))
+}
+
 /// Making or removing a name is a right on its directory, and outside the workspace only what exists can be granted.
 fn for_changing(verb: Verb, file: &str, breadth: Breadth, baseline: &Baseline) -> Reach {
     let fits =
@@ -84,6 +116,10 @@ fn for_changing(verb: Verb, file: &str, breadth: Breadth, baseline: &Baseline) -
     let is_optional = !is_in_workspace && file.split('/').any(|name| name == "__pycache__");
     if is_optional || path::is_within(file, "/proc") || !is_writable(if changes_directory { directory } else { file }) {
         return Reach::Nothing;
+    }
+    if let Some(cache) = cache_of(file, baseline).filter(|_| !is_in_workspace) {
+        let is_unfit = Path::new(cache).is_file() || path::is_within(&baseline.anchors().workspace, cache);
+        return if is_unfit { Reach::Nothing } else { Reach::Cache(cache.to_owned()) };
     }
     let is_temporary = || TEMPORARY.into_iter().filter_map(existing).any(|temporary| temporary == directory);
     match first_missing {

@@ -30,6 +30,7 @@ use crate::{enforcement, loading};
 
 /// Trying a line can take a check of the whole policy.
 const MAX_LINES: usize = 40;
+const DOTENV: &str = "std/protect/dotenv";
 
 /// A policy, and how it was loaded.
 pub struct Extended<'a> {
@@ -48,8 +49,8 @@ pub struct Remedies {
 
 struct Line {
     text: String,
-    /// A request that the line must allow.
-    request: Request,
+    /// A request that the line must allow. A `cache` allows none, since it leaves the host's files closed.
+    request: Option<Request>,
 }
 
 /// The lines as they are being collected.
@@ -60,12 +61,22 @@ struct Draft<'a> {
     paths: Paths,
     missing: BTreeSet<String>,
     /// The lines other than grants of paths.
-    others: BTreeMap<String, Request>,
+    others: BTreeMap<String, Option<Request>>,
     left_out: BTreeSet<String>,
 }
 
 fn only_lacks_grant(answer: &Answer) -> bool {
     answer.effect == Effect::Deny && answer.causes.iter().all(|cause| matches!(cause.kind, CauseKind::Default { .. }))
+}
+
+/// Whether an exception may be advised: for a syscall, or to read a file that is closed only for being a `.env`.
+fn may_be_excepted(request: &Request, loaded: &RuntimePolicy) -> bool {
+    let Request::Path(Verb::Read, _) = request else { return matches!(request, Request::Syscall(..)) };
+    let point = request.point();
+    let denials = loaded.policy().rules.iter().filter(|rule| rule.effect == Effect::Deny);
+    denials
+        .filter(|rule| rule.selector.region(Verb::Read).contains(&point))
+        .all(|rule| loaded.sources.file(rule.origin.span.file).name == DOTENV)
 }
 
 /// Whether a request is to read or run a file beneath a scratch directory, which no grant carries into the sandbox.
@@ -145,8 +156,12 @@ impl Extended<'_> {
             return Some(format!("{}: {}", extended.sources.location(error.span), error.message));
         }
         let session = Session::new(&extended.policy, extended.scope);
-        let is_refused = |line: &Line| session.decide(&line.request).effect != Effect::Allow;
-        lines.iter().any(is_refused).then(|| "the policy would still refuse it".to_owned())
+        let is_refused = |request: &Request| session.decide(request).effect != Effect::Allow;
+        lines
+            .iter()
+            .filter_map(|line| line.request.as_ref())
+            .any(is_refused)
+            .then(|| "the policy would still refuse it".to_owned())
     }
 }
 
@@ -157,13 +172,14 @@ impl Draft<'_> {
         let is_hidden = answer.effect == Effect::Allow && is_hidden(&request, loaded);
         if !is_hidden && !only_lacks_grant(&answer) {
             let is_named = !matches!(&request, Request::Path(_, file) if !is_plain_name(file));
-            let line = exception_line(loaded.policy(), &loaded.sources, &request).filter(|_| is_named);
-            self.others.extend(line.filter(|_| self.breadth == Breadth::Same).map(|line| (line, request)));
+            let line = exception_line(loaded.policy(), &loaded.sources, &request);
+            let is_advised = is_named && self.breadth == Breadth::Same && may_be_excepted(&request, loaded);
+            self.others.extend(line.filter(|_| is_advised).map(|line| (line, Some(request))));
             return;
         }
         let Request::Path(verb, file) = &request else {
             if self.may_grant(&request, Need::Itself) {
-                self.others.insert(format!("allow {}", selector(&request, &self.baseline)), request);
+                self.others.insert(format!("allow {}", selector(&request, &self.baseline)), Some(request));
             }
             return;
         };
@@ -173,7 +189,13 @@ impl Draft<'_> {
             Reach::Scratch(directory) => {
                 let has_it = loaded.policy().sandbox_in(loaded.scope).scratch.contains_key(&directory);
                 let [setting, grant] = scratch_statements(&directory, false, &self.baseline);
-                self.others.insert(if has_it { grant } else { format!("{setting}  {grant}") }, request);
+                self.others.insert(if has_it { grant } else { format!("{setting}  {grant}") }, Some(request));
+                return;
+            }
+            Reach::Cache(directory) => {
+                if is_plain_name(&directory) && self.may_grant(&request, Need::Itself) {
+                    self.others.insert(format!("sandbox {{ cache {} }}", self.baseline.pattern(&directory)), None);
+                }
                 return;
             }
             Reach::Nothing => return,
@@ -209,11 +231,15 @@ impl Draft<'_> {
             let is_missing = self.missing.iter().any(|missing| path::is_within(file, missing));
             let remark = if is_missing { "  # create it first" } else { "" };
             let text = format!("allow {} {}{remark}", named.join(", "), self.baseline.pattern(file));
-            Some(Line { text, request: Request::Path(*verbs.last()?, file.to_owned()) })
+            if let Some(danger) = reach::danger(&verbs, file, &self.baseline) {
+                self.left_out.insert(format!("{text}: {danger}"));
+                return None;
+            }
+            Some(Line { text, request: Some(Request::Path(*verbs.last()?, file.to_owned())) })
         };
         let mut lines: Vec<Line> = self.paths.grants().into_iter().filter_map(of_path).collect();
         let mut others: Vec<Line> = self.others.into_iter().map(|(text, request)| Line { text, request }).collect();
-        others.sort_by_key(|line| self.baseline.protection(&line.request).is_some());
+        others.sort_by_key(|line| line.request.as_ref().is_some_and(|request| self.baseline.protects(request)));
         lines.extend(others);
         (lines, self.left_out)
     }

@@ -161,6 +161,65 @@ fn registries_come_from_files_and_tools_and_no_token_comes_with_them() {
     expect_answers(&scratch, &allowed, &denied);
 }
 
+#[test]
+fn settings_with_a_password_anywhere_stay_closed() {
+    for (file, plain, secret) in [
+        (".config/pip/pip.conf", "[global]\n# a remark\n", "# index-url = https://me:hunter2@a.example/simple\n"),
+        (".m2/settings.xml", "<settings/>\n", "<!-- <server><password>hunter2</password></server> -->\n"),
+        (".m2/settings.xml", "<settings/>\n", "<server id=\"a\"><password>hunter2</password></server>\n"),
+        (".yarnrc.yml", "nodeLinker: pnp\n", "npmAuthIdent: \"me:hunter2\"\n"),
+    ] {
+        for (text, is_open) in [(plain.to_owned(), true), (format!("{plain}{secret}"), false)] {
+            let scratch = Scratch::new();
+            ["w/requirements.txt", "w/pom.xml", "w/yarn.lock"].iter().for_each(|marker| scratch.write(marker, ""));
+            scratch.write(&format!("home/{file}"), text);
+            let output = init_with(&scratch, &[], &[]);
+            assert_eq!(output.stderr.contains(&format!("{file}\" stays closed")), !is_open, "{output:?}");
+            let decisions = scratch.decisions(&["w/policy.pol"], &[format!("read \"~/{file}\"")]);
+            assert_eq!(decisions, [if is_open { "allow" } else { "deny" }], "{secret}");
+        }
+    }
+}
+
+#[test]
+fn only_the_user_can_name_an_internal_registry() {
+    let scratch = Scratch::new();
+    let links = "127.0.0.1:81 127.0.0.1:82 127.0.0.1:83 a.localhost nexus a.internal A.LOCAL. public.example";
+    let links: String = links.split(' ').map(|host| format!("-f http://{host}/\n")).collect();
+    scratch.write("w/tests/data/x/requirements-old.txt", links);
+    scratch.write("w/package.json", "{}");
+    scratch.write("w/.npmrc", "registry=http://127.0.0.1:84/\n");
+    scratch.write("home/.pip/pip.conf", "[global]\nfind-links = http://127.0.0.1:82/ http://0.0.0.0/\n");
+    let line = r#"allow http GET, HEAD "http://127.0.0.1:81/**""#;
+    let output = init_with(&scratch, &[], &[("PIP_INDEX_URL", "http://127.0.0.1:83/")]).says(line);
+    assert!(!output.stderr.contains("0.0.0.0") && !output.stderr.contains(":82 is named"), "{output:?}");
+    let policy = scratch.read("w/policy.pol");
+    for host in ["127.0.0.1:81", "127.0.0.1:84", "a.local", "nexus", "a.internal", "0.0.0.0"] {
+        assert!(!policy.contains(&format!("http://{host}")), "{host}\n{policy}");
+    }
+    let allowed =
+        ["http GET 'http://127.0.0.1:82/'", "http GET 'http://127.0.0.1:83/'", "http GET 'http://public.example/'"];
+    let withheld = ["http GET 'http://127.0.0.1:81/'"];
+    expect_answers(&scratch, &allowed, &withheld);
+    scratch.write("w/policy.pol", policy + line + "\n");
+    expect_answers(&scratch, &withheld, &[]);
+}
+
+#[test]
+fn no_directory_above_the_workspace_is_taken_for_a_toolchain() {
+    let scratch = Scratch::new();
+    for (name, python) in [("above", "src"), ("beside", "python")] {
+        scratch.write(&format!("home/{python}/lib/a/os.py"), "");
+        let home = scratch.path(&format!("home/{python}/bin"));
+        scratch.write(&format!("home/src/lib/{name}/pyvenv.cfg"), format!("home = {home}\n"));
+    }
+    let mut command = scratch.command(POLC);
+    command.current_dir(scratch.path("home/src/lib")).env_clear().env("HOME", scratch.path("home"));
+    run(command.arg("init")).success();
+    let policy = scratch.read("home/src/lib/policy.pol");
+    assert!(policy.contains("\"~/python\"") && !policy.contains("\"~/src\""), "{policy}");
+}
+
 /// Each tool is the judge of where it fetches from.
 #[test]
 #[ignore = "needs npm and pip"]

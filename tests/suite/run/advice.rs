@@ -35,7 +35,7 @@ fn one_line_fixes_each_kind_of_refusal() {
     for (script, line) in [
         ("cat ~/notes", r#"allow read "~/notes""#),
         ("echo >>~/log", r#"allow read, write "~/log""#),
-        ("mkdir -p ~/.cache/x/y; echo >~/.cache/x/y/z; cat ~/.cache/x/y/z", r#"allow read, write "~/.cache""#),
+        ("mkdir -p ~/.cache/x/y; echo >~/.cache/x/y/z; cat ~/.cache/x/y/z", r#"sandbox { cache "~/.cache/x" }"#),
         ("rm ~/old/file", r#"allow read, write "~/old""#),
         ("~/tool/bin/run", r#"allow read, exec "~/tool""#),
         ("cat .env", r#"allow read "./.env" despite "std/protect""#),
@@ -96,6 +96,31 @@ fn no_line_is_advised_that_would_not_do() {
         fixture.set_policy(policy);
         assert_eq!(own_lines(&explained(&fixture, script).says(reason)), [""; 0], "{script}");
     }
+}
+
+#[test]
+#[ignore = "needs Landlock and user namespaces"]
+fn no_line_hands_out_a_credential_or_what_runs_outside() {
+    let fixture = Fixture::new(EVERYDAY, &[".env"]);
+    let files = ".aws/credentials .aws/.env .bashrc .claude/.credentials.json .claude/settings.json tools/bin/old \
+        other/.git/hooks/old .local/state/polc-agents/old plain/bin/old";
+    files.split_whitespace().for_each(|file| fixture.scratch.write(&format!("home/{file}"), "text"));
+    let path = format!("/usr/bin:/bin:{}", fixture.scratch.path("home/tools/bin"));
+    let attempt = |script: &str| {
+        run(fixture.polc(&["run", "--explain", "--", "sh", "-c", &format!("{script}; false")]).env("PATH", &path))
+    };
+    for (script, reason) in [
+        ("cat ~/.aws/credentials ~/.aws/.env ~/.claude/.credentials.json", "denied by std/protect"),
+        ("echo | tee -a ~/.bashrc ~/.claude/settings.json .env", "denied by std/protect"),
+        ("echo >~/tools/bin/git", "on PATH"),
+        ("echo >~/tools/new", "on PATH"),
+        ("echo >~/other/.git/hooks/pre-commit", "git runs"),
+        ("echo >~/.local/state/polc-agents/new", "agents' files"),
+    ] {
+        assert_eq!(own_lines(&attempt(script).says(reason)), [""; 0], "{script}");
+    }
+    let lines = [r#"allow read, write "~/plain/bin""#, r#"allow read "./.env" despite "std/protect""#];
+    assert_eq!(own_lines(&attempt("cat .env; echo >~/plain/bin/git")), lines);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use polc_core::pattern::path;
+use polc_core::pattern::{address, path};
 use polc_core::request::{Http, Request};
 use polc_syntax::text::{self, escape_glob, quote};
 
@@ -14,6 +14,9 @@ use super::toolchains::Toolchains;
 /// A lock file that names more hosts than this is not what it seems.
 const MOST_HOSTS: usize = 32;
 const LINE_WIDTH: usize = 120;
+/// Maven ships this file with sample passwords in its comments.
+const WITH_SAMPLES: &str = "/etc/maven/settings.xml";
+const FETCH: &str = "allow http GET, HEAD";
 
 #[derive(Default)]
 pub struct Additions {
@@ -25,11 +28,11 @@ pub struct Additions {
     written: BTreeSet<(&'static str, String)>,
 }
 
-/// What named a registry. Nobody reads a lock file, so that may name only public hosts.
+/// What named a registry. Anyone may have written the project's files, so those may name only public hosts.
 #[derive(Clone, Copy, PartialEq)]
 enum Source {
-    Lock,
-    Settings,
+    Project,
+    User,
 }
 
 /// The origins that one package manager fetches from, such as `https://packages.example`.
@@ -37,8 +40,10 @@ enum Source {
 struct Origins {
     granted: BTreeSet<String>,
     repositories: BTreeSet<String>,
-    /// The internal ones that a lock file named, and those that `std/protect` denies.
+    /// The internal ones that a file of the project named.
     withheld: BTreeSet<String>,
+    /// Those that `std/protect` denies.
+    protected: BTreeSet<String>,
     replaces_default: bool,
 }
 
@@ -94,14 +99,15 @@ impl Additions {
     fn add_package_manager(&mut self, project: &Project, toolchains: &Toolchains, manager: &PackageManager) {
         let baseline = &project.baseline;
         let (mut origins, mut readable, mut variables, mut closed) = (Origins::default(), vec![], vec![], vec![]);
-        for (source, names) in [(Source::Lock, manager.locks), (Source::Settings, manager.project_settings)] {
-            for file in project.files_named(names) {
-                origins.read(project, manager, source, &registries::uncommented(&text_of(file)));
-            }
+        for file in project.files_named(&[manager.locks, manager.project_settings].concat()) {
+            origins.read(project, manager, Source::Project, &registries::uncommented(&text_of(file)));
         }
         for file in manager.user_settings.iter().filter_map(|place| project.existing(place)) {
-            let text = registries::uncommented(&text_of(&file));
-            let names_registry = origins.read(project, manager, Source::Settings, &text);
+            let whole = text_of(&file);
+            let settings = registries::uncommented(&whole);
+            let names_registry = origins.read(project, manager, Source::User, &settings);
+            // A grant opens the comments too.
+            let text = if file == WITH_SAMPLES { settings } else { whole };
             if project.may_grant(&file) && !registries::may_hold_secret(&text) && !baseline.holds_secret(&text) {
                 readable.push(file);
             } else if names_registry || project.may_grant(&file) {
@@ -111,7 +117,7 @@ impl Additions {
         for (name, value) in manager.variables.iter().filter_map(|name| Some((*name, std::env::var(name).ok()?))) {
             let urls = registries::urls(&value);
             origins.replaces_default |= manager.main_keys.contains(&name);
-            urls.iter().for_each(|url| origins.add(project, Source::Settings, url));
+            urls.iter().for_each(|url| origins.add(project, Source::User, url));
             if urls.iter().any(|url| url.has_user) || baseline.holds_secret(&value) {
                 closed.push(format!("${name}"));
             } else {
@@ -119,7 +125,7 @@ impl Additions {
             }
         }
         let defaults = (!origins.replaces_default).then(|| (manager.defaults)(project)).flatten().unwrap_or_default();
-        registries::urls(&defaults).iter().for_each(|url| origins.add(project, Source::Settings, url));
+        registries::urls(&defaults).iter().for_each(|url| origins.add(project, Source::User, url));
 
         let downloads: Vec<String> = manager.downloads.iter().filter_map(|place| project.existing(place)).collect();
         // A cache starts empty. With no registry to fill it from, what the machine has downloaded serves better.
@@ -158,14 +164,20 @@ impl Additions {
         if !granted.is_empty() {
             self.notes.push(format!("{} may fetch from {}", manager.name, text::list(&granted, "and")));
         }
+        let refusal =
+            |origin| format!("{origin} is named for {}, but is not public, so it is not granted", manager.name);
+        self.notes.extend(origins.protected.iter().take(MOST_HOSTS).map(refusal));
         for origin in origins.withheld.difference(&origins.granted).take(MOST_HOSTS) {
-            self.notes.push(format!("{origin} is named for {}, but is not public, so it is not granted", manager.name));
+            let pattern = quote(&format!("{origin}/**"));
+            if !self.written.contains(&(FETCH, pattern.clone())) {
+                self.notes.push(format!("{}. If you trust it, add: {FETCH} {pattern}", refusal(origin)));
+            }
         }
         let beneath = |origins: &BTreeSet<String>, rest: &str| -> Vec<String> {
             origins.iter().map(|origin| quote(&format!("{origin}/{rest}"))).collect()
         };
         [
-            self.statement("allow http GET, HEAD", beneath(&origins.granted, "**"), ""),
+            self.statement(FETCH, beneath(&origins.granted, "**"), ""),
             self.statement("allow http POST", beneath(&origins.repositories, "**/git-upload-pack"), "  # a fetch"),
         ]
         .concat()
@@ -188,6 +200,10 @@ impl Origins {
     fn add(&mut self, project: &Project, source: Source, url: &Url) {
         let Some(request) = &url.request else { return };
         let Http { scheme, destination, .. } = request;
+        // Maven's settings block a repository by giving it this address.
+        if address::from_number(destination.address).is_unspecified() {
+            return;
+        }
         let port =
             if destination.port == scheme.default_port() { String::new() } else { format!(":{}", destination.port) };
         let origin = format!("{scheme}://{}{port}", destination.host());
@@ -196,9 +212,11 @@ impl Origins {
             if self.granted.len() > MOST_HOSTS || baseline.holds_secret(&origin) {
                 return;
             }
-            if registries::is_internal(request) && source == Source::Lock
-                || baseline.protects(&Request::Http(Box::new(request.clone())))
-            {
+            if baseline.protects(&Request::Http(Box::new(request.clone()))) {
+                self.protected.insert(origin);
+                return;
+            }
+            if registries::is_internal(request) && source == Source::Project {
                 self.withheld.insert(origin);
                 return;
             }

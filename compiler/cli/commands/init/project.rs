@@ -47,13 +47,7 @@ impl Project {
         let files = walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
         let files = files.map(ignore::DirEntry::into_path).collect();
 
-        let anchors = baseline.anchors();
-        let is_foreign = |real: &String| {
-            !path::is_within(real, &anchors.workspace) || path::is_within(&anchors.home, &anchors.workspace)
-        };
-        let listed = std::env::var_os("PATH").unwrap_or_default();
-        let absolute = std::env::split_paths(&listed).filter(|directory| directory.is_absolute());
-        let search_path = absolute.filter_map(|directory| real_path(&directory)).filter(is_foreign).collect();
+        let search_path = baseline.search_path();
         Some(Self { baseline, files, search_path })
     }
 
@@ -88,9 +82,10 @@ impl Project {
         real_path(self.locate(place)?.as_ref()).filter(|real| Path::new(real).exists())
     }
 
-    /// Whether a real path may be granted: it is not protected, and has neither the home nor a secret beneath it.
+    /// Whether a real path may be granted: it is not protected, and has no home, workspace or secret beneath it.
     pub fn may_grant(&self, real: &str) -> bool {
         !self.baseline.is_too_wide(Verb::Read, real)
+            && !path::is_within(&self.baseline.anchors().workspace, real)
             && !self.baseline.protects(&Request::Path(Verb::Read, real.to_owned()))
     }
 

@@ -4,11 +4,12 @@
 //! serves for all. It keeps nothing of a URL but its scheme, host and port, since the rest may hold a token.
 
 use polc_core::pattern::address;
-use polc_core::pattern::host::LOCALHOST;
 use polc_core::request::Http;
 
 /// The lower-case words that a setting for a secret has in its name.
-const SECRET_KEYS: [&str; 5] = ["token", "password", "passphrase", "secret", "_auth"];
+const SECRET_KEYS: [&str; 7] = ["token", "password", "passphrase", "secret", "auth", "credential", "key"];
+/// The top-level domains that are kept for a machine or a private network.
+const PRIVATE_DOMAINS: [&str; 5] = ["localhost", "localdomain", "local", "internal", "arpa"];
 
 pub struct Url<'t> {
     /// The word before it, without leading dashes. In a list of URLs, that before the first.
@@ -50,15 +51,16 @@ pub fn urls(text: &str) -> Vec<Url<'_>> {
     urls
 }
 
-/// Whether a file of settings, without its comments, may hold a secret.
+/// Whether a file of settings may hold a secret.
 pub fn may_hold_secret(text: &str) -> bool {
-    let mut keys = text.lines().map(|line| line.split('=').next().unwrap_or_default().to_lowercase());
-    keys.any(|key| SECRET_KEYS.iter().any(|word| key.contains(word))) || urls(text).iter().any(|url| url.has_user)
+    let lower = text.to_lowercase();
+    SECRET_KEYS.iter().any(|word| lower.contains(word)) || urls(text).iter().any(|url| url.has_user)
 }
 
 /// Whether a request goes to this machine or its private network.
 pub fn is_internal(Http { destination, .. }: &Http) -> bool {
-    destination.name.as_deref() == Some(LOCALHOST) || !address::public().contains(destination.address)
+    let is_private = |name: &str| name.rsplit_once('.').is_none_or(|(_, top)| PRIVATE_DOMAINS.contains(&top));
+    destination.name.as_deref().is_some_and(is_private) || !address::public().contains(destination.address)
 }
 
 #[cfg(test)]
