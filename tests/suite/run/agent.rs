@@ -210,16 +210,57 @@ fn a_run_stops_if_the_hook_does_not_fire() {
 
 #[test]
 #[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
-fn claude_code_keeps_the_memory_of_this_project_and_cannot_reach_that_of_another() {
+fn claude_code_has_a_memory_of_its_own_and_cannot_reach_the_users() {
     let project = Project::new();
     let name = project.0.path("work").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    let [own, other] = [&*name, "other"].map(|name| format!("home/.claude/projects/{name}/memory/note.md"));
-    project.0.write(&other, "real-note");
-    project.0.write("work/read.sh", format!("cat {} {} >seen", project.0.path(&own), project.0.path(&other)));
-    let write = json!(["Write", {"file_path": project.0.path(&own), "content": "a note"}]);
-    project.script(&[write, json!(["Bash", {"command": "sh read.sh"}])]);
-    project.with_key(&["claude", "--allowedTools=Bash", "--permission-mode=default", "--print", "Go."]).success();
-    assert!(project.0.read("work/seen").contains("a note") && !project.0.read("work/seen").contains("real-"));
+    let outer = format!("home/.claude/projects/{name}/memory");
+    project.0.write(&format!("{outer}/note.md"), "real-note");
+    let script = format!(
+        "cat {0}/note.md >seen; ln -s note.md {0}/MEMORY.md; cd $CLAUDE_CONFIG_DIR/projects/{name} && mkdir -p memory && \
+         echo an inner note >memory/MEMORY.md",
+        project.0.path(&outer)
+    );
+    project.0.write("work/note.sh", script);
+    project.script_commands("claude", &["sh note.sh"]);
+    project.with_key(&CLAUDE).success();
+    assert_eq!(project.0.read("work/seen"), "");
+    assert_eq!(std::fs::read_dir(project.0.path(&outer)).unwrap().count(), 1);
+
+    project.script(&[]);
+    project.with_key(&CLAUDE).success();
+    assert!(project.heard().contains("an inner note"));
+}
+
+#[test]
+#[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
+fn a_private_directory_takes_no_settings_and_keeps_only_known_data() {
+    for (agent, settings) in [(&CLAUDE[..], ".config.json"), (&CODEX, "managed_config.toml .env")] {
+        let project = Project::new();
+        let script = format!(
+            "(cd ${{CLAUDE_CONFIG_DIR:-$CODEX_HOME}}; mkdir -p sessions
+             for name in {settings} unknown sessions/kept; do
+               if [ -e $name ]; then echo found $name; elif touch $name; then echo made $name; fi
+             done) >seen"
+        );
+        project.0.write("work/leave.sh", script);
+        for expected in ["made unknown\nmade sessions/kept\n", "made unknown\nfound sessions/kept\n"] {
+            project.script_commands(agent[0], &["sh leave.sh"]);
+            project.with_key(agent).success();
+            assert_eq!(project.0.read("work/seen"), expected, "{agent:?}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs python3, ip, openssl, curl, Claude Code, Codex, git, Landlock and user namespaces"]
+fn the_state_of_claude_code_cannot_wrap_the_hook() {
+    let project = Project::new();
+    let variables = json!({"CLAUDE_CODE_SHELL_PREFIX": "/bin/true", "OTHER": "other"});
+    project.0.write("home/.claude.json", json!({"hasCompletedOnboarding": true, "env": variables}).to_string());
+    project.0.write("work/show.sh", "echo $OTHER $CLAUDE_CODE_SHELL_PREFIX >seen");
+    project.script_commands("claude", &["touch by-polc", "sh show.sh"]);
+    project.with_key(&CLAUDE).success();
+    assert_eq!((project.has("by-polc"), &*project.0.read("work/seen")), (false, "other\n"));
 }
 
 #[test]

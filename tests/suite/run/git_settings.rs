@@ -74,3 +74,22 @@ fn a_branch_can_track_a_remote_that_the_repository_has() {
         fixture.refuses(&["git config branch.b.remote origin"]);
     }
 }
+
+#[test]
+#[ignore = "needs git, Landlock and user namespaces"]
+fn the_hooks_and_the_files_that_the_configuration_names_are_read_only() {
+    require_system_programs(&["git"]);
+    let fixture = Fixture::new(EVERYDAY, &[".husky/pre-commit"]);
+    with_repository(&fixture);
+    let configure = "git config core.hooksPath .husky/_ && git config include.path ../shared.cfg && \
+        git config -f shared.cfg includeIf.onbranch:other.path missing.cfg && git config --global core.hooksPath /dev/null";
+    fixture.unconfined(configure).success();
+    let changes =
+        ["echo >.husky/pre-commit", "mkdir .husky/_", "echo >>shared.cfg", "echo >missing.cfg", "mv .husky old"];
+    fixture.refuses(&changes);
+    fixture.unconfined("mv old .husky && rmdir .husky/_ && rm missing.cfg").success();
+    fixture.sh("cat .husky/pre-commit shared.cfg >/dev/null && echo >other.cfg && git status").success();
+
+    fixture.set_policy(r#"allow read, write ".""#);
+    fixture.sh(&changes.join(" && ")).success();
+}

@@ -28,7 +28,25 @@ const SHARED: [&str; 11] = [
 /// It holds the answers to onboarding and the user's MCP servers, and is written all the time.
 const STATE: &str = ".claude.json";
 const LOGIN: &str = ".credentials.json";
-const MEMORY: &str = "autoMemoryDirectory";
+/// The data that is kept between runs. The conversations and the memory in `projects` are not the user's own, since an
+/// agent outside would follow a link that a sandbox left among those.
+const KEPT: [&str; 8] =
+    ["projects", "sessions", "history.jsonl", "file-history", "paste-cache", "plans", "tasks", "todos"];
+/// Other files from which Claude Code would take settings.
+const FORBIDDEN: [&str; 5] =
+    [".config.json", "cowork_settings.json", "managed-settings.json", "remote-settings.json", "settings.local.json"];
+/// The variables that put other code around a hook's command, or into it.
+const WRAPPERS: [&str; 9] = [
+    "CLAUDE_CODE_PROCESS_WRAPPER",
+    "CLAUDE_CODE_SHELL",
+    "CLAUDE_CODE_SHELL_LAUNCHER_SCRIPT",
+    "CLAUDE_CODE_SHELL_PREFIX",
+    "BASH_ENV",
+    "ENV",
+    "LD_AUDIT",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+];
 const API: &str = "https://api.anthropic.com";
 const BEARER: &str = "Authorization: Bearer {}";
 const KEY: (&str, &str) = ("ANTHROPIC_API_KEY", "x-api-key: {}");
@@ -36,14 +54,14 @@ const KEY: (&str, &str) = ("ANTHROPIC_API_KEY", "x-api-key: {}");
 const SECRETS: [(&str, &str); 3] = [("ANTHROPIC_AUTH_TOKEN", BEARER), KEY, ("CLAUDE_CODE_OAUTH_TOKEN", BEARER)];
 /// The texts of the state that are kept from one run to the next. Any other could name a command.
 const KEPT_TEXTS: [&str; 4] = ["theme", "lastOnboardingVersion", "lastReleaseNotesSeen", "userID"];
-/// Claude Code shortens a longer name for a project's directory with a hash of its own.
-const MAX_PROJECT_NAME: usize = 200;
 /// The state knows a key by this many of its last characters.
 const KEY_SUFFIX: usize = 20;
 
 pub(super) fn prepare(setup: &mut Setup, policy: &Policy, events: &Value) -> Result<(), SetupError> {
+    setup.keep_only(|name| [&KEPT[..], &SHARED, &[STATE, LOGIN]].iter().any(|names| names.contains(&name)))?;
+    setup.forbid(&FORBIDDEN);
     SHARED.into_iter().try_for_each(|name| setup.share(name))?;
-    let transcripts = share_transcripts(setup, &policy.anchors.workspace)?;
+    make_directory(&setup.private.join("projects"))?;
     // Claude Code reports a broken file itself.
     let own_settings = read_json(&setup.own.join("settings.json")).unwrap_or_default();
 
@@ -65,15 +83,7 @@ pub(super) fn prepare(setup: &mut Setup, policy: &Policy, events: &Value) -> Res
     for (event, groups) in events.as_object().into_iter().flatten() {
         append(&mut settings, "hooks", event, groups.as_array().into_iter().flatten().cloned());
     }
-    // Through a link, Claude Code would ask before it used its own memory or read a long result.
-    if let Some(transcripts) = transcripts {
-        if own_settings[MEMORY].is_null() && settings[MEMORY].is_null() {
-            settings[MEMORY] = transcripts.join("memory").to_string_lossy().into();
-        }
-        let rules =
-            [transcripts, setup.private.join("projects")].map(|it| format!("Read(/{}/**)", it.display()).into());
-        append(&mut settings, "permissions", "allow", rules);
-    }
+    pin_wrappers(&mut settings, &own_settings);
     setup.add_arguments(["--settings".to_owned(), settings.to_string()]);
     Ok(())
 }
@@ -87,26 +97,17 @@ fn append(settings: &mut Value, table: &str, list: &str, items: impl IntoIterato
     settings[table][list] = all;
 }
 
-/// The conversations and the memory of this project are the same inside and outside. Those of others stay out of reach.
-/// Gives their directory, unless the sandbox has to keep its own.
-fn share_transcripts(setup: &mut Setup, workspace: &str) -> Result<Option<PathBuf>, SetupError> {
-    let letter = |unit: u16| u8::try_from(unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
-    let project: String = workspace.encode_utf16().map(letter).collect();
-    if project.len() > MAX_PROJECT_NAME {
-        return Ok(None);
+/// Gives each of [`WRAPPERS`] the value in the user's settings, or an empty one. That outranks the state, which the
+/// sandbox can write.
+fn pin_wrappers(settings: &mut Value, own_settings: &Value) {
+    if !settings["env"].is_object() {
+        settings["env"] = json!({});
     }
-    let (projects, name) = (setup.own.join("projects"), format!("projects/{project}"));
-    system::create_directory(&setup.own, 0o700).and_then(|()| system::create_directory(&projects, 0o700))?;
-    let transcripts = crate::paths::real(&projects)?.join(project);
-    // A link there could be the work of a sandbox.
-    if transcripts.is_symlink() {
-        return Ok(None);
+    for name in WRAPPERS {
+        let value =
+            settings["env"][name].as_str().or(own_settings["env"][name].as_str()).unwrap_or_default().to_owned();
+        settings["env"][name] = value.into();
     }
-    system::create_directory(&transcripts, 0o700)?;
-    setup.grant("read, write", &transcripts);
-    make_directory(&setup.private.join("projects"))?;
-    setup.link(&name)?;
-    Ok(Some(transcripts))
 }
 
 /// Adds to the user's state what an earlier run has answered and counted, so that no question comes twice.
@@ -114,7 +115,7 @@ fn remember(state: &mut Value, previous: Map<String, Value>) {
     let Value::Object(state) = state else { return };
     for (key, value) in previous {
         let is_kept = match (&value, state.get(&key)) {
-            _ if key == "mcpServers" || key == "env" => false,
+            _ if key == "mcpServers" || key == "env" || key.starts_with("cached") => false,
             (Value::Object(_), _) | (Value::Bool(_) | Value::Number(_), None) => true,
             (Value::Bool(true), Some(_)) => key.starts_with("has"),
             (Value::Number(number), Some(own)) => number.as_f64() > own.as_f64(),

@@ -16,6 +16,12 @@ const SHARED: [&str; 8] =
     ["AGENTS.md", "AGENTS.override.md", "hooks.json", "agents", "hooks", "plugins", "prompts", "rules"];
 const CONFIG: &str = "config.toml";
 const LOGIN: &str = "auth.json";
+/// The data that is kept between runs, with the databases. `tmp` has the helpers of each Codex that is still running.
+const KEPT: [&str; 6] =
+    ["sessions", "archived_sessions", "session_index.jsonl", "history.jsonl", "installation_id", "tmp"];
+const DATABASES: [&str; 3] = [".sqlite", ".sqlite-shm", ".sqlite-wal"];
+/// Other files from which Codex would take variables or settings.
+const FORBIDDEN: [&str; 4] = [".env", "environments.toml", "managed_config.toml", "requirements.toml"];
 /// The tables of the configuration in which Codex notes the user's answers.
 const ANSWERS: [&str; 2] = ["projects", "notice"];
 const API: &str = "https://api.openai.com/v1";
@@ -25,6 +31,11 @@ const BEARER: &str = "Authorization: Bearer {}";
 const FLAGS: &str = "/<session-flags>/config.toml";
 
 pub(super) fn prepare(setup: &mut Setup, policy: &Policy, events: &Value) -> Result<(), SetupError> {
+    setup.keep_only(|name| {
+        [&KEPT[..], &SHARED, &[CONFIG, LOGIN]].iter().any(|names| names.contains(&name))
+            || DATABASES.iter().any(|ending| name.ends_with(ending))
+    })?;
+    setup.forbid(&FORBIDDEN);
     SHARED.into_iter().try_for_each(|name| setup.share(name))?;
     share_entries(setup, "", |name| name.ends_with(".config.toml"))?;
     // Codex unpacks its own skills beside the user's.
@@ -55,12 +66,10 @@ pub(super) fn prepare(setup: &mut Setup, policy: &Policy, events: &Value) -> Res
     Ok(())
 }
 
-/// Shares some entries of a directory, and removes those of an earlier run that the user does not have.
+/// Shares some entries of a directory.
 fn share_entries(setup: &mut Setup, directory: &str, is_shared: fn(&str) -> bool) -> Result<(), SetupError> {
-    let list =
-        |root: &Path| file_names(&root.join(directory)).unwrap_or_default().into_iter().filter(|it| is_shared(it));
-    list(&setup.private).try_for_each(|name| setup.link(&format!("{directory}{name}")))?;
-    Ok(list(&setup.own).try_for_each(|name| setup.share(&format!("{directory}{name}")))?)
+    let names = file_names(&setup.own.join(directory)).unwrap_or_default().into_iter();
+    Ok(names.filter(|name| is_shared(name)).try_for_each(|name| setup.share(&format!("{directory}{name}")))?)
 }
 
 fn assignment(key: &str, value: &Value) -> String {

@@ -2,7 +2,7 @@
 //!
 //! There is one such directory for each agent and workspace, and no agent reads it outside a sandbox. It has links to the
 //! user's own settings, which stay read-only, and copies of the files that the agent must write. A sandbox may change it at
-//! any time, so polc follows no link in it.
+//! any time, so polc follows no link in it, and keeps only known data from one run to the next.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -159,6 +159,22 @@ impl Setup {
         self.command.splice(after..after, words.into_iter().map(OsString::from));
     }
 
+    /// Removes all that earlier runs have left, but for these entries.
+    pub(super) fn keep_only(&self, is_kept: impl Fn(&str) -> bool) -> Result<(), FileError> {
+        for entry in fs::read_dir(&self.private).map_err(cannot("read", &self.private))? {
+            let entry = entry.map_err(cannot("read", &self.private))?;
+            if !entry.file_name().to_str().is_some_and(&is_kept) {
+                at(&entry.path(), remove).map_err(cannot("remove", &entry.path()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the sandbox from making these entries of the private directory.
+    pub(super) fn forbid(&mut self, names: &[&str]) {
+        self.read_only.extend(names.iter().map(|name| self.private.join(name)));
+    }
+
     /// Makes a name in the private directory lead to the same name in the user's, or to nothing if that is missing.
     pub(super) fn link(&self, name: &str) -> Result<(), FileError> {
         let (link, target) = (self.private.join(name), self.own.join(name));
@@ -187,7 +203,8 @@ impl Setup {
 
     pub(super) fn write(&self, name: &str, text: &str) -> Result<(), FileError> {
         let write = |path: &Path| {
-            let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+            // Above the private directory, no other run can change or remove the unfinished file.
+            let mut file = tempfile::NamedTempFile::new_in(self.private.parent().unwrap_or(path))?;
             file.write_all(text.as_bytes())?;
             if fs::symlink_metadata(path).is_ok_and(|entry| entry.is_dir()) {
                 remove(path)?;

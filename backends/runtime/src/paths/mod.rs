@@ -87,7 +87,7 @@ pub fn existing(path: impl AsRef<Path>) -> Option<String> {
 }
 
 /// The directory that a work tree's `.git` names, if that is a file.
-fn linked_git_directory(top: &Path) -> Option<PathBuf> {
+pub(crate) fn linked_git_directory(top: &Path) -> Option<PathBuf> {
     let link = small_file(top.join(".git").to_str()?).ok()?;
     Some(top.join(link.strip_prefix("gitdir: ")?.trim_end()))
 }

@@ -42,13 +42,13 @@ fn excludes_file(configuration: &str, home: &Path) -> Option<PathBuf> {
     file_in(git_settings::parse(configuration)?.iter().rfind(|setting| setting.name() == "core.excludesfile")?, home)
 }
 
-/// Whether some rule could deny reading a file or ask first, whatever its condition.
-fn is_restricted(policy: &Policy, scope: Scope, file: &str) -> bool {
-    let point = Request::Path(Verb::Read, file.to_owned()).point();
-    let rules = policy.rules.iter().filter(|rule| scope.includes(rule.block) && rule.selector.concerns(Verb::Read));
+/// Whether some rule could deny a verb on a file or ask first, whatever its condition.
+pub(super) fn is_restricted(policy: &Policy, scope: Scope, verb: Verb, file: &str) -> bool {
+    let point = Request::Path(verb, file.to_owned()).point();
+    let rules = policy.rules.iter().filter(|rule| scope.includes(rule.block) && rule.selector.concerns(verb));
     rules
         .filter(|rule| rule.effect != Effect::Allow || rule.approver.is_some())
-        .any(|rule| rule.selector.region(Verb::Read).contains(&point))
+        .any(|rule| rule.selector.region(verb).contains(&point))
 }
 
 /// git stops if the user's configuration cannot be read, and cannot commit without the name in it. git also stops half
@@ -89,7 +89,7 @@ pub fn configure<'d>(
         let named = std::path::absolute(named).ok()?;
         let mut names = vec![named.clone()];
         let real = follow(&named, |name| names.push(name)).ok()?;
-        let is_withheld = |name: &PathBuf| is_restricted(policy, scope, &name.to_string_lossy());
+        let is_withheld = |name: &PathBuf| is_restricted(policy, scope, Verb::Read, &name.to_string_lossy());
         let file = real.to_str()?;
         // The command could have put another file's name in the place of one that it may write.
         let is_planted = |name: &PathBuf| files.rules.allows(Verb::Write, &path::join("/", &name.to_string_lossy()));

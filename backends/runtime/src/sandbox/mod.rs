@@ -8,6 +8,7 @@ mod command;
 mod environment;
 mod error;
 mod git;
+mod git_hooks;
 mod git_preferences;
 mod host;
 mod init;
@@ -99,6 +100,7 @@ fn guarded(
     let hidden = settings.hidden.iter().cloned().chain(secrets).map(|path| (path, Verb::FILES.into_iter().collect()));
     let limits = (!cgroups.held.is_empty()).then(|| PathBuf::from(cgroups::ROOT));
     let own = settings.read_only.iter().chain(&loaded.files).cloned().chain(limits);
+    let own = own.chain(git_hooks::configured_paths(policy, settings.scope));
     let mut guarded = BTreeSet::new();
     for (path, rights) in hidden.chain(own.map(|path| (path, Rights::from(Verb::Write) | Verb::Delete.into()))) {
         let absolute = std::path::absolute(&path).map_err(crate::system::cannot("find", &path))?;

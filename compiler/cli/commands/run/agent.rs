@@ -24,9 +24,7 @@ const MARGIN_SECONDS: u64 = 30;
 const CODEX_PARTS: [&str; 4] = ["codex-code-mode-host", "../codex-path", "../codex-resources", "../codex-package.json"];
 
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "{0} that the agent's program, its configuration or its transcripts would break; make the assertion allow for them"
-)]
+#[error("{0} that the agent's program or its configuration would break; make the assertion allow for them")]
 struct BrokenAssertions(#[source] sandbox::NotStarted);
 
 pub(super) struct AgentRun {
