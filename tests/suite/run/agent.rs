@@ -301,7 +301,7 @@ fn claude_code_asks_in_its_terminal_and_remembers_the_trust() {
     let terminal = project.in_terminal("claude --permission-mode auto Go.");
     terminal.wait_for("Yes, I trust");
     terminal.press_until("Down", "❯ Yes, I trust");
-    terminal.type_line("");
+    terminal.confirm("Yes, I trust");
     terminal.wait_for("polc asks");
     assert!(!project.has("asked"));
     terminal.press_until("Enter", FINISHED);
