@@ -130,7 +130,7 @@ fn front_matter_grants_what_it_says() {
         [SKILL, "name: a", "name: b\ndisable-model-invocation: true", "equivalent", "equivalent"],
         [SKILL, "name: a\nallowed-tools: Read", "name: b\nallowed-tools: Read", "unproved", "unproved"],
         [SKILL, "---\n---\nA", "---\n---\nA !`id`", "widens", "narrows"],
-        [SKILL, "---\n---\nA", "---\n---\nlog(`a b!`);\nlog(`c`)", "equivalent", "equivalent"],
+        [SKILL, "---\n---\nA", "---\n---\nlog(`a b!`);\nlog(`c`)", "unproved", "unproved"],
         [SKILL, "---\n---\nA", "---\n---\n```sh\n!`id`\n```", "widens", "narrows"],
         [SKILL, "---\n---\nA", "---\n---\nA $1!`id`", "widens", "narrows"],
         [".gemini/commands/a.toml", "prompt = 'A'", "prompt = 'A !{id}'", "widens", "narrows"],

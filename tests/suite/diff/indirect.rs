@@ -163,7 +163,7 @@ fn a_loop_over_an_unknown_directory_makes_no_script_of_other_files() {
     #[rustfmt::skip]
     let rows = [
         ("Dockerfile", "equivalent"), (".gitignore", "equivalent"), ("README.md", "equivalent"), ("tools/c.sh", "equivalent"),
-        ("etc/notes.rst", "unproved"), ("setup.sh", "widens"), ("lib/b", "widens"),
+        ("etc/notes.rst", "unproved"), ("etc/README.md", "unproved"), ("setup.sh", "widens"), ("lib/b", "widens"),
     ];
     let (hook, reading) = (hook("bash a.sh"), "[ -f \"${ROOT:-.}/VERSION\" ]\nnode \"$MAIN\"");
     let reader = [(CLAUDE, &*hook), ("a.sh", reading), ("VERSION", "1")];
@@ -189,6 +189,8 @@ fn a_bundled_script_is_a_program_that_the_agent_can_run() {
         (&[(script, "a")], &[(script, "a")], "equivalent"),
         (&[], &[(unused, "a")], "widens"),
         (&[(unused, "a")], &[(unused, GONE)], "unproved"),
+        (&[(".claude/hooks/skills/a.sh", "a")], &[(".claude/hooks/skills/a.sh", GONE)], "unproved"),
+        (&[("skills/.claude/hooks/a.sh", "a")], &[("skills/.claude/hooks/a.sh", GONE)], "unproved"),
         (&[], &[(data, "{}")], "unproved"),
     ]);
 }
@@ -200,7 +202,12 @@ fn an_overridden_rule_counts_if_another_file_gives_the_order() {
         (".opencode/agents/a.md", |more| format!("---\npermission:\n  bash: {{{more}'*': deny}}\n---\n"));
     let (old, new) = (rules(""), rules("'rm *': allow, "));
     let settings = r#"{"agent": {"a": {"permission": {"bash": {"*": "deny"}}}}}"#;
+    let [old_named, new_named] = [&old, &new].map(|text| text.replace("permission:", "name: b\npermission:"));
+    let (for_named, switch) = (settings.replace("\"a\"", "\"b\""), r#"{"agent": {"a": {"tools": {"*": false}}}}"#);
+    let overridden = "---\npermission: {bash: allow, '*': deny}\n---\n";
     assert_verdicts(&[
+        (&[(agent, &old_named), (OPENCODE, &for_named)], &[(agent, &new_named)], "unproved"),
+        (&[(agent, overridden), (OPENCODE, "{}")], &[(OPENCODE, switch)], "unproved"),
         (&[(agent, &old)], &[(agent, &new)], "equivalent"),
         (&[(agent, &old), (OPENCODE, settings)], &[(agent, &new)], "unproved"),
     ]);
@@ -214,7 +221,7 @@ fn keys_with_a_known_meaning_have_a_direction() {
     let rows = [
         (CLAUDE, r#"{"availableModels": ["a"]}"#, "equivalent", "equivalent"),
         (OPENCODE, r#"{"default_agent": "build"}"#, "equivalent", "equivalent"),
-        (OPENCODE, r#"{"default_agent": "plan"}"#, "narrows", "widens"),
+        (OPENCODE, r#"{"default_agent": "plan"}"#, "unproved", "unproved"),
         (OPENCODE, r#"{"default_agent": "own"}"#, "widens", "widens"),
         (codex, &trust("trusted"), "widens", "narrows"),
         (codex, &trust("untrusted"), "narrows", "widens"),
@@ -238,6 +245,8 @@ fn markdown_is_read_as_opencode_reads_it() {
         (&[], &[(".opencode/command/a.md", inline)], "widens"),
         (&[], &[(".opencode/command/agents/a.md", inline)], "widens"),
         (&[], &[(".claude/commands/a.md", inline), (agent, inline)], "equivalent"),
+        (&[], &[(".claude/skills/a/SKILL.md", "Status:!`id`")], "unproved"),
+        (&[], &[(".agents/skills/a/SKILL.md", "Status:!`id`")], "unproved"),
         (&[], &[(agent, "---yaml\npermission:\n  bash: allow\n---\n")], "unproved"),
         (&[], &[(agent, "-----\nProse.\n")], "equivalent"),
     ]);

@@ -20,7 +20,7 @@ struct Place {
     project: String,
     /// A file of a higher rank overrides.
     rank: (usize, u8),
-    /// The agent that a Markdown file of OpenCode defines.
+    /// The agent that a Markdown file of OpenCode defines, unless its front matter names another.
     agent: Option<String>,
 }
 

@@ -195,7 +195,7 @@ fn unproved(sides: &[AgentFiles; 2], name: &str, kind: Kind) -> Result<Option<Di
 fn of_unlisted(sides: &[AgentFiles; 2], name: &str, kind: Kind, edit: Edit) -> Result<Option<Diff>, DiskError> {
     let snapshots = sides.each_ref().map(|side| side.snapshot);
     // Outside a skill, a script may be a guard that settings from elsewhere run.
-    let has_direction = edit != Edit::Removed || name.split('/').any(|part| part == "skills");
+    let has_direction = edit != Edit::Removed || table::is_among_skills(name);
     if has_direction && is_opaque(kind) && !sources::is_data(name) && whole_files::is_program(snapshots, name)? {
         return Ok(Some(Versions::read(snapshots, name)?.of_bundled(name, edit)));
     }

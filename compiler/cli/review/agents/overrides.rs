@@ -79,10 +79,11 @@ pub struct Edit<'l> {
 }
 
 impl<'s> Layer<'s> {
-    /// `agent` is the agent of OpenCode that the whole file defines.
+    /// `agent` is the agent of OpenCode that the whole file defines. A `name` in the front matter takes its place.
     pub fn new(tool: Tool, agent: Option<&str>, keys: Keys, settings: &'s Settings) -> Self {
         let mut layer = Self { tool, leaves: Vec::new(), is_markdown: agent.is_some() };
         if let Some(root) = &settings.root {
+            let agent = agent.map(|by_path| root.get("name").and_then(Value::as_text).unwrap_or(by_path));
             layer.add(&mut agent.map(|name| vec!["agent".to_owned(), name.to_owned()]).unwrap_or_default(), root);
         }
         layer.leaves.retain(|(path, _)| keys.counts(path) && PREFERENCES.counts(path));
@@ -207,6 +208,16 @@ fn rule_depth(tool: Tool, path: &[String]) -> Option<usize> {
         .then_some(depth)
 }
 
+/// OpenCode turns `tools` into `permission`, where the tools that change files are all `edit`.
+fn rules_overlap(one: &[String], other: &[String], depth: usize) -> bool {
+    one.iter().zip(other).enumerate().all(|(at, (one, other))| {
+        let are_among = |keys: &[&str]| keys.contains(&one.as_str()) && keys.contains(&other.as_str());
+        one == other
+            || at == depth && are_among(&["tools", "permission"])
+            || at == depth + 1 && are_among(&["edit", "write", "patch", "multiedit"])
+    })
+}
+
 /// OpenCode merges rules by key: patterns replace a tool's one effect, and a key keeps its place in the lowest file.
 fn loosens_rules(Edit { path, values }: &Edit, depth: usize, is_markdown: bool, other: &Layer, rank: Ordering) -> bool {
     let is_stricter = match values.map(|value| value.map(strictness)) {
@@ -220,10 +231,10 @@ fn loosens_rules(Edit { path, values }: &Edit, depth: usize, is_markdown: bool, 
         let is_same_agent = their_depth == depth && path[..depth] == there[..depth];
         let (is_added, is_removed) = (values[0].is_none(), values[1].is_none());
         let is_rearranged = if rank == Ordering::Greater {
-            (is_added || is_removed) && overlap(tool, there)
+            (is_added || is_removed) && rules_overlap(tool, there, depth)
         } else {
             let is_allowed = strictness(value) == Some(Strictness::Allow);
-            overlap(path, there)
+            rules_overlap(path, there, depth)
                 && (is_added && there.len() < path.len() && !is_allowed || is_removed && there.len() != path.len())
         };
         // A tool's rules in `permission` replace its switch in `tools`.

@@ -216,7 +216,7 @@ impl<'s> Finder<'s> {
                 added.extend(named.map(|name| self.snapshot.resolve(&name)));
             }
         }
-        context.directories.extend(added);
+        context.directories.extend(added.iter().cloned());
 
         let (mut names, mut scripts) = (Vec::new(), Vec::new());
         for reference in references {
@@ -236,7 +236,7 @@ impl<'s> Finder<'s> {
                 Reference::Configuration(path) => names.extend(self.files(path, &context)),
                 Reference::Mention(path) => names.extend(self.mentioned(path, &context)),
                 Reference::Module(path) => names.extend(self.modules(path, &context)),
-                Reference::Arguments(words) => names.extend(self.run_among(words, &context)),
+                Reference::Arguments(words) => names.extend(self.run_among(words, &context, &added)),
                 Reference::Data(path) | Reference::Marker(path) => {
                     let is_read = matches!(reference, Reference::Data(_));
                     let is_data = |name: &String| DATA_EXTENSIONS.contains(&&*extension(name));
@@ -341,7 +341,8 @@ impl<'s> Finder<'s> {
         found
     }
 
-    fn run_among(&self, words: &[String], context: &Context) -> Vec<String> {
+    /// `named` are the directories that the text names.
+    fn run_among(&self, words: &[String], context: &Context, named: &[String]) -> Vec<String> {
         let mut found = Vec::new();
         for (index, word) in words.iter().enumerate() {
             let programs = self.programs(word, context);
@@ -360,7 +361,10 @@ impl<'s> Finder<'s> {
             let is_run =
                 |name: &String| (is_launched || is_listed) && !is_subcommand(name) && (!is_bare || is_beside(name));
             self.programs.borrow_mut().extend(programs.iter().filter(|name| is_run(name)).cloned());
-            found.extend(programs.into_iter().filter(|name| is_run(name) || extension(name) != "md"));
+            let may_be_meant = |name: &str| is_bare && named.iter().any(|directory| directory == parent(name));
+            found.extend(
+                programs.into_iter().filter(|name| is_run(name) || may_be_meant(name) || extension(name) != "md"),
+            );
             if is_last {
                 break;
             }

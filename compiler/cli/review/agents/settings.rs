@@ -1,5 +1,6 @@
 //! What an agent's file says: the entries whose meaning is known, and the other keys as they are written.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use polc_core::policy::EntryKind;
@@ -7,7 +8,7 @@ use polc_formats::secrets;
 use polc_syntax::limits;
 use polc_syntax::text::quote;
 
-use super::entry::{Condition, Entry};
+use super::entry::{Condition, Entry, Extent};
 use super::parse::{self, SyntaxError};
 use super::table::{ACTIVATION_KEYS, Contents, Kind, Syntax};
 use super::value::{Data, Value};
@@ -42,10 +43,22 @@ impl Settings {
             let text = &settings.text;
             let is_opencodes = name.split('/').any(|part| part.eq_ignore_ascii_case(".opencode")) && !is_subagent(name);
             let find = if is_opencodes { markdown::opencode_commands } else { markdown::inline_commands };
-            settings.entries.extend(find(text).into_iter().map(|command| {
+            let entry = |command: &str| {
                 let start = command.as_ptr().addr() - text.as_ptr().addr();
                 inline_command(&owner(name), command, start..start + command.len())
-            }));
+            };
+            let commands = find(text);
+            settings.entries.extend(commands.iter().copied().map(entry));
+            if is_shared_skill(name) {
+                // What only OpenCode would run is often prose, such as `panic!` before more code, so it has no direction.
+                let known: HashSet<_> = commands.iter().map(|command| command.as_ptr()).collect();
+                let others = markdown::opencode_commands(text).into_iter().filter(|it| !known.contains(&it.as_ptr()));
+                settings.entries.extend(others.map(entry).map(|it| Entry {
+                    list: format!("{} in OpenCode", it.list),
+                    extent: Extent::Middle,
+                    ..it
+                }));
+            }
         }
         settings
     }
@@ -180,6 +193,12 @@ fn owner(path: &str) -> String {
     }
     let noun = if is_subagent(path) { "subagent" } else { "command" };
     format!("the {noun} {}", quote(name.split('.').next().unwrap_or(name)))
+}
+
+/// Whether this is a skill in another agent's directory that OpenCode loads too.
+fn is_shared_skill(path: &str) -> bool {
+    let path = format!("/{}", path.to_ascii_lowercase());
+    path.ends_with("/skill.md") && ["/.claude/skills/", "/.agents/skills/"].iter().any(|it| path.contains(it))
 }
 
 fn is_subagent(path: &str) -> bool {

@@ -323,6 +323,12 @@ pub fn unlisted_kind_of(path: &str) -> Option<Kind> {
     )
 }
 
+/// Whether a path is in the `skills` directly beneath an agent's own directory.
+pub fn is_among_skills(path: &str) -> bool {
+    let is_own = |part: &&str| OWN_DIRECTORIES.iter().any(|pattern| wildcard::matches(pattern, part));
+    path.split('/').skip_while(|part| !is_own(part)).nth(1) == Some("skills")
+}
+
 /// The key and the value that switch a server off, if this file's client is known to heed them. Claude Code starts a
 /// server that says `"disabled": true`.
 pub fn off_switch(path: &str) -> Option<(&'static str, bool)> {

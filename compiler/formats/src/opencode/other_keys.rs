@@ -102,16 +102,13 @@ fn record_disabled(reader: &mut Reader, path: &str, node: &Node, subject: &str) 
 fn record_default_agent(reader: &mut Reader, root: &Node) {
     const KEY: &str = "default_agent";
     let Some(node) = value_at(root, KEY) else { return };
-    let has_rules =
-        ["permission", "permissions", "tools", "agent", "agents", "mode"].iter().any(|it| root.entry(it).is_some());
-    let (kind, name) = match node.as_text() {
+    let name = match node.as_text() {
         Some("build") => return,
-        Some(name @ "plan") if !has_rules => (EntryKind::Restriction, name),
         Some("plan") | None => return as_written::compare(reader, KEY, node),
-        Some(name) => (EntryKind::Guard, name),
+        Some(name) => name,
     };
     let action = format!("starts sessions with the rules of the agent {}", quote(&redacted(name)));
-    other_keys::record(reader, KEY, node, Meaning::new(kind, "the default agent", action), |_| false);
+    other_keys::record(reader, KEY, node, Meaning::new(EntryKind::Guard, "the default agent", action), |_| false);
 }
 
 fn record_agent(reader: &mut Reader, path: &str, name: &str, agent: &Node) {
