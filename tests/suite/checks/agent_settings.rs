@@ -212,14 +212,6 @@ fn an_ignored_entry_is_reported_only_if_something_is_lost() {
     for (provider, is_lost) in [("openai", false), ("own", true)] {
         assert_eq!(is_reported(CODEX, format!("model_provider = '{provider}'")), is_lost, "{provider}");
     }
-    for (method, is_lost) in [("*", false), ("GET", true)] {
-        let rules = json!([{"allow": {"method": method, "path": "/**"}}]);
-        let endpoints = json!([{"host": "a.example", "port": 443, "rules": rules}]);
-        let binaries = json!([{"path": "/bin/a"}]);
-        let policy =
-            format!("version: 1\nnetwork_policies:\n  a:\n    endpoints: {endpoints}\n    binaries: {binaries}\n");
-        assert_eq!(is_reported("policy.yaml", policy), is_lost, "{method}");
-    }
 }
 
 #[test]

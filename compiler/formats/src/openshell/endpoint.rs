@@ -146,18 +146,6 @@ impl<'n> Endpoint<'n> {
         access.into_iter().chain(["rules", "deny_rules"]).filter_map(|key| self.fields.get(key))
     }
 
-    /// Whether one of the `rules` allows any method on any path, with no further condition.
-    pub(crate) fn allows_every_request(&self) -> bool {
-        let is_unlimited = |Matcher { fields, .. }: &Matcher| {
-            MATCHER_KEYS.iter().all(|key| match (*key, fields.value(key).map(Node::as_text)) {
-                ("method", text) => text == Some(Some("*")),
-                ("path", text) => matches!(text, Some(Some("/**" | "**"))),
-                (_, text) => text.is_none(),
-            })
-        };
-        matches!(self.protocol, None | Some(Protocol::Rest)) && self.rules.iter().any(is_unlimited)
-    }
-
     pub(crate) fn written_path(&self) -> &'n str {
         self.fields.value("path").and_then(Node::as_text).unwrap_or_default()
     }

@@ -142,7 +142,7 @@ fn warn_of_unenforced_rules(reader: &mut Reader, endpoint: &Endpoint) {
     } else {
         ("under `enforcement: audit`, which is the default", "set `enforcement: enforce`")
     };
-    for entry in endpoint.limits().filter(|entry| entry.name != "rules" || !endpoint.allows_every_request()) {
+    for entry in endpoint.limits() {
         reader.ineffective(entry.key, format!("every request gets past `{}` {why}", entry.name), help);
     }
 }
