@@ -214,6 +214,30 @@ fn many_rules_on_one_tool_give_the_answers_of_the_plain_evaluator() {
 }
 
 #[test]
+fn another_directory_changes_no_argument_that_is_a_path_only_for_other_tools() {
+    let scratch = Scratch::with_policy(
+        r#"allow call copy if args.target under "/workspace"
+        allow call deploy if args.target != "prod", args.stage != "prod"
+        allow call send  deny call send if called(_, "deploy", A), A.target == "test"
+        deny call send if called(_, "copy", A), A.target under "/secret"
+        deny call send if called(_, _, A), has A.stage, A.stage under "/secret""#,
+    );
+    let mut monitor = Process::start(&mut polc(&scratch, &["monitor", "--set", "workspace=/workspace"]));
+    let steps = [
+        ("copy", json!({"target": "prod"}), "allow"),
+        ("deploy", json!({"target": "prod", "stage": "test"}), "deny"),
+        ("deploy", json!({"target": "test", "stage": "prod"}), "deny"),
+        ("send", json!({}), "allow"),
+        ("deploy", json!({"target": "test", "stage": "test"}), "allow"),
+        ("send", json!({}), "deny"),
+    ];
+    for (id, (tool, args, expected)) in steps.into_iter().enumerate() {
+        let answer = monitor.ask(with(call(id, tool, args), json!({"cwd": "/workspace/sub"})));
+        assert_eq!(answer["decision"], expected, "step {id}: {answer}");
+    }
+}
+
+#[test]
 fn a_call_in_another_directory_gets_the_answer_for_the_same_call_from_the_workspace() {
     let scratch = Scratch::with_policy(
         r#"tool edit(path: string) does write args.path  tool save(name: string) does write args.name + ".txt"

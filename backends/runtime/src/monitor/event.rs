@@ -272,7 +272,12 @@ impl Event {
         let usual = Context::new(Scope { tool: block.or(loaded.scope.tool), ..loaded.scope });
         let is_elsewhere = self.cwd.as_ref().is_some_and(|cwd| *cwd != loaded.policy().anchors.workspace);
         let as_sent = (self.kind == Kind::Call && is_elsewhere).then(|| self.call_as_sent()).transpose()?;
+        let with_own_paths = as_sent.as_ref().zip(self.cwd.as_ref()).map(|((tool, arguments), directory)| {
+            let fields = loaded.path_fields().of_named_tools();
+            Request::Call((*tool).to_owned(), fields.at_workspace(loaded.policy(), tool, arguments, directory))
+        });
         Ok(Context {
+            with_own_paths,
             as_sent: as_sent.map(|(tool, arguments)| Request::Call(tool.to_owned(), arguments)),
             agent: self.agent.clone().unwrap_or(usual.agent),
             now,

@@ -66,6 +66,12 @@ pub fn decide(environment: &dyn Environment, request: &Request, context: &Contex
                 RuleMatcher { environment, budget, primitive: call }.causes().into_iter().filter(is_restriction),
             );
         }
+        if let Some(other) = context.with_own_paths.as_ref().filter(|other| *other != request) {
+            let call = &expand(environment, other, context, budget).primitives[0];
+            let is_stricter = |cause: &Cause| cause.effect != Effect::Allow;
+            causes
+                .extend(RuleMatcher { environment, budget, primitive: call }.causes().into_iter().filter(is_stricter));
+        }
         for (index, primitives) in counted_primitives(environment, &primitives) {
             let (limit, (counted, events)) = (&policy.limits[index], environment.counted(index));
             let room = match limit.amount {
