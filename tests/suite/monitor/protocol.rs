@@ -216,7 +216,8 @@ fn many_rules_on_one_tool_give_the_answers_of_the_plain_evaluator() {
 #[test]
 fn another_directory_changes_no_argument_that_is_a_path_only_for_other_tools() {
     let scratch = Scratch::with_policy(
-        r#"allow call copy if args.target under "/workspace"
+        r#"tool copy(target: string)  tool deploy(target: string, stage: string)
+        allow call copy if args.target under "/workspace"
         allow call deploy if args.target != "prod", args.stage != "prod"
         allow call send  deny call send if called(_, "deploy", A), A.target == "test"
         deny call send if called(_, "copy", A), A.target under "/secret"
